@@ -1,0 +1,3 @@
+"""Policy learning with honest uncertainty."""
+
+__version__ = "0.1.0"
