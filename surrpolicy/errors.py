@@ -62,7 +62,11 @@ def check_choice(option: str, value: object, choices: Collection[str]) -> None:
 
 def check_count(option: str, value: object, least: int, most: int) -> None:
     """Refuse anything but a whole number in a closed range."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
         raise PolicyError(f"{option}={value!r} must be a whole number from {least} to {most:,}.")
 
 
@@ -70,3 +74,9 @@ def check_share(option: str, value: object) -> None:
     """Refuse anything but a number strictly between 0 and 1."""
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise PolicyError(f"{option}={value!r} must be a number between 0 and 1, such as 0.05.")
+
+
+def check_alpha(alpha: object) -> None:
+    """Refuse a significance level that is out of reach, or is really a confidence level."""
+    if not isinstance(alpha, Real) or not 1e-4 <= float(alpha) <= 0.5:
+        raise PolicyError(f"alpha={alpha!r} must be from 0.0001 to 0.5. For 95%, use alpha=0.05.")

@@ -1,0 +1,1 @@
+"""Numerics on arrays: losses, solvers and sums over blocks of rows."""

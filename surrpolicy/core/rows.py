@@ -1,0 +1,169 @@
+"""A data set as blocks of rows, and sums over them.
+
+Every pass over the data is a function of one block whose results add up. That keeps memory flat,
+and lets the same statistics run in a loop, on threads or on Dask.
+
+A block maps names to arrays with one entry per row. Three names are reserved: ``position``, the
+row's place among the rows used; ``weight``, with mean 1; and ``cluster``. The last two are
+optional. A cluster's rows are adjacent and lie in one block.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache, partial, reduce
+from itertools import pairwise
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Block = Mapping[str, Array]
+Step = Callable[[Block], Block]
+Sums = tuple[Any, ...]
+T = TypeVar("T")
+
+BLOCK_ROWS = 32_768
+SAMPLE_ROWS = 10_000
+SAMPLE_CLUSTERS = 200
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Rows:
+    """Rows held in memory.
+
+    ``sample`` is a fixed random subset, or every row of a small data set. It supplies starting
+    values, quantiles and null distributions. ``steps`` add columns afresh on each pass.
+    """
+
+    blocks: Sequence[Any]
+    sample: Block
+    n: int
+    steps: tuple[Step, ...] = ()
+    n_jobs: int | None = None
+
+    @classmethod
+    def from_columns(cls, columns: Block) -> "Rows":
+        """Cut whole columns into blocks, bringing each cluster's rows together."""
+        n = len(next(iter(columns.values())))
+        columns = {**columns, "position": np.arange(n)}
+        edges = np.arange(0, n, BLOCK_ROWS)
+        if "cluster" in columns:
+            columns = take(columns, np.argsort(columns["cluster"], kind="stable"))
+            codes = columns["cluster"]
+            edges = np.unique(np.searchsorted(codes, codes[edges]))
+            count = int(codes[-1]) + 1
+            wanted = max(SAMPLE_CLUSTERS, count * SAMPLE_ROWS // n)
+            chosen = np.flatnonzero(np.isin(codes, sample_positions(count, wanted)))
+        else:
+            chosen = sample_positions(n)
+        blocks = [take(columns, slice(*ends)) for ends in pairwise([*edges, n])]
+        return cls(blocks=blocks, sample=take(columns, chosen), n=n)
+
+    def sum(self, function: Callable[[Block], Sums]) -> Sums:
+        """Add up a function's results over the blocks, entry by entry."""
+        return reduce(add, self._each(function))
+
+    def derive(self, step: Step, *, store: bool = True) -> Self:
+        """The rows with the columns that a step makes, stored or made again on each pass."""
+        if self.n == len(self.sample["position"]) and len(self.blocks) == 1:
+            whole = extend(self.sample, [step])
+            return replace(self, blocks=[whole], sample=whole)
+        sample = extend(self.sample, [step])
+        if not store:
+            return replace(self, steps=(*self.steps, step), sample=sample)
+        blocks = [{**old, **new} for old, new in zip(self.blocks, self._each(step), strict=True)]
+        return replace(self, blocks=blocks, sample=sample)
+
+    def without(self, name: str) -> Self:
+        """Let go of a stored column and of those that are not stored. The sample keeps them."""
+        blocks = [{key: b[key] for key in b if key != name} for b in self.blocks]
+        return replace(self, blocks=blocks, steps=())
+
+    def gather(self, function: Callable[[Block], Array]) -> Array:
+        """A per-row result for all the rows, in their original order."""
+        values = np.concatenate(list(self._each(function)))
+        if "cluster" in self.sample:
+            values[np.concatenate([b["position"] for b in self.blocks])] = values.copy()
+        return values
+
+    def _each(self, function: Callable[[Block], T]) -> Iterator[T]:
+        task = partial(run, function, self.steps)
+        if len(self.blocks) == 1:
+            yield task(self.blocks[0])
+            return
+        workers = self.n_jobs or min(os.cpu_count() or 1, 8)
+        with single_threaded_blas(), ThreadPoolExecutor(workers) as pool:
+            # Results come in order, so sums do not depend on the threads, and few wait at once.
+            pending: deque[Future[T]] = deque()
+            for block in self.blocks:
+                pending.append(pool.submit(task, block))
+                if len(pending) > workers:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+
+
+def sample_positions(n: int, size: int = SAMPLE_ROWS) -> Array:
+    """The sorted positions of the fixed sample. They depend on the number of rows alone."""
+    if n <= size:
+        return np.arange(n)
+    return np.sort(np.random.default_rng(n).choice(n, size, replace=False))
+
+
+def take(block: Block, index: Array | slice) -> dict[str, Array]:
+    """Some rows of a block."""
+    return {name: values[index] for name, values in block.items()}
+
+
+def extend(block: Block, steps: Sequence[Step]) -> Block:
+    """A block with the columns of each step in turn."""
+    for step in steps:
+        block = {**block, **step(block)}
+    return block
+
+
+def run(function: Callable[[Block], T], steps: Sequence[Step], block: Block) -> T:
+    """A function of a block that has been through the steps."""
+    return function(extend(block, steps))
+
+
+def add(first: Sums, second: Sums) -> Sums:
+    """Two results added entry by entry."""
+    return tuple(a + b for a, b in zip(first, second, strict=True))
+
+
+def weighted(block: Block, values: Array) -> Array:
+    """Values, with rows along the first axis, times the rows' weights."""
+    return (values.T * block["weight"]).T if "weight" in block else values
+
+
+def weights(block: Block) -> Array:
+    """The rows' weights."""
+    return weighted(block, np.ones(len(block["position"])))
+
+
+def unit_starts(block: Block) -> Array:
+    """The first row of each independent unit: a cluster, or else a row."""
+    if "cluster" not in block:
+        return np.arange(len(block["position"]))
+    return np.flatnonzero(np.diff(block["cluster"], prepend=-1))
+
+
+def by_unit(block: Block, values: Array) -> Array:
+    """Values summed within each independent unit."""
+    return np.add.reduceat(values, unit_starts(block)) if "cluster" in block else values
+
+
+def single_threaded_blas() -> Any:
+    """A context in which BLAS leaves the cores to the threads that run the blocks."""
+    return _blas().limit(limits=1, user_api="blas")
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

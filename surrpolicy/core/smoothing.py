@@ -1,0 +1,117 @@
+"""Smoothness chosen by the data: ridge penalties averaged by marginal likelihood.
+
+Near its minimum an objective is ``coef' H coef / 2 - linear' coef``, and ``linear`` is roughly
+normal with covariance ``dispersion * H``. That makes each ridge penalty a normal prior with a
+closed-form marginal likelihood.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from math import comb
+
+import numpy as np
+
+from surrpolicy.core.newton import invert
+from surrpolicy.core.rows import Array
+
+_DECAYS = (0.04, 0.25, 0.7)
+_INTERACTION = 0.3
+_MOST_SUBSETS = 130
+_CONSTANT_ODDS = 0.1
+_SIGNAL_TO_NOISE = 4.0 ** np.arange(0, 9)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Roughness:
+    """Each term's total degree and covariates. ``columns`` holds the terms on orthonormal axes."""
+
+    degrees: Array
+    covariates: Sequence[frozenset[int]]
+    columns: Array
+
+    def variances(self, decay: float) -> Array:
+        """Prior variances that fall geometrically with the degree, and further for interactions."""
+        order = np.array([len(names) for names in self.covariates])
+        return np.where(order > 0, decay ** (self.degrees - 1.0) * _INTERACTION ** (order - 1.0), 0)
+
+    def families(self) -> Iterator[tuple[Array, float]]:
+        """Factors of the prior covariances, with prior probabilities.
+
+        Some use every covariate and others one, two or three, so that noise can be left out.
+        """
+        used = sorted(frozenset().union(*self.covariates))
+        sizes = [s for s in (1, 2, 3) if s < len(used) and comb(len(used), s) <= _MOST_SUBSETS]
+        shapes = [np.sqrt(self.variances(decay)) for decay in _DECAYS]
+        for size in [*sizes, len(used)] if used else []:
+            for subset in map(frozenset, combinations(used, size)):
+                terms = [j for j, names in enumerate(self.covariates) if names and names <= subset]
+                share = 1 / ((len(sizes) + 1) * comb(len(used), size) * len(shapes))
+                yield from ((self.columns[:, terms] * shape[terms], share) for shape in shapes)
+
+    def light_penalty(self, dispersion: float, reach: float) -> Array:
+        """A fixed penalty weak enough to leave alone any ``g`` whose slopes are about ``reach``."""
+        variances = self.variances(0.5) * reach**2
+        precision = np.divide(
+            dispersion, variances, out=np.zeros_like(variances), where=variances > 0
+        )
+        to_terms = np.linalg.inv(self.columns)
+        return (to_terms.T * precision) @ to_terms
+
+
+class Smoother:
+    """The posterior over the penalties, for one Hessian and any linear term."""
+
+    def __init__(self, roughness: Roughness, hessian: Array, dispersion: float) -> None:
+        self.hessian = hessian
+        self.dispersion = dispersion
+        scales = _SIGNAL_TO_NOISE[:, None] / hessian[0, 0]
+        self._families = []
+        for factor, share in roughness.families():
+            # The intercept is free, so the other terms count only net of it.
+            factor[0] -= hessian[0] @ factor / hessian[0, 0]
+            curvatures, axes = np.linalg.eigh(factor.T @ hessian @ factor)
+            stiffness = 1 + scales * np.maximum(curvatures, 0)
+            log_prior = np.log(share / len(scales)) - np.log(stiffness).sum(axis=1) / 2
+            self._families.append((factor @ axes, scales / stiffness, log_prior[:, None]))
+
+    def coef(self, linear: Array) -> Array:
+        """Posterior means for the columns of a ``(terms, draws)`` array."""
+        coef = np.zeros_like(linear)
+        coef[0] = linear[0] / self.hessian[0, 0]
+        for axes, shrink, pull, weight in self._posterior(linear):
+            coef += axes @ ((shrink.T @ weight) * pull)
+        return coef
+
+    def equivalent(self, linear: Array) -> tuple[Array, Array]:
+        """The one penalty that gives the posterior mean, and that mean's derivative in ``linear``.
+
+        The derivative includes the change in the penalties' weights, so a held-out fit that uses
+        it accounts for the tuning.
+        """
+        smoother = np.zeros_like(self.hessian)
+        second, mean = smoother.copy(), np.zeros(len(linear))
+        for axes, shrink, pull, weight in self._posterior(linear[:, None]):
+            smoother += (axes * (weight[:, 0] @ shrink)) @ axes.T
+            means = axes @ (shrink.T * pull)
+            second += (means * weight[:, 0]) @ means.T
+            mean += means @ weight[:, 0]
+        smoother[0, 0] += 1 / self.hessian[0, 0]
+        tuning = (second - np.outer(mean, mean)) / self.dispersion
+        # The floor turns "leave this term out" into a penalty that is large but finite.
+        floor = 1e-6 * invert(self.hessian + np.eye(len(linear)) * self.hessian[0, 0])
+        strengths, axes = np.linalg.eigh(invert(smoother + floor) - self.hessian)
+        return (axes * np.maximum(strengths, 0)) @ axes.T, smoother + tuning
+
+    def _posterior(self, linear: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
+        pulls = [axes.T @ linear for axes, _, _ in self._families]
+        evidence = [
+            shrink @ pull**2 / (2 * self.dispersion) + log_prior
+            for (_, shrink, log_prior), pull in zip(self._families, pulls, strict=True)
+        ]
+        constant = np.zeros(linear.shape[1])
+        top = np.max([constant, *(e.max(axis=0) for e in evidence)], axis=0)
+        odds = [np.exp(e - top) for e in evidence]
+        total = _CONSTANT_ODDS * np.exp(-top) + sum(o.sum(axis=0) for o in odds)
+        for (axes, shrink, _), pull, odd in zip(self._families, pulls, odds, strict=True):
+            yield axes, shrink, pull, odd / total
