@@ -1,0 +1,80 @@
+"""Uniform bands for linear functions of normal coefficients.
+
+Given the data, the multiplier bootstrap (5.14) is exactly normal in the coefficients. Drawing it
+there makes its cost independent of the number of rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from surrpolicy.core.rows import Array
+from surrpolicy.inference.student import critical_value
+
+DRAWS = 10_000
+_POINTS_AT_ONCE = 16
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Limits:
+    """A band's limits, and the p-value of the null that it tests."""
+
+    lower: Array
+    upper: Array
+    pointwise_lower: Array
+    pointwise_upper: Array
+    critical_value: float
+    pvalue: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Process:
+    """Estimates whose errors are ``design`` times a vector with the given covariance.
+
+    ``se`` is NaN at points that have no standard error.
+    """
+
+    estimate: Array
+    se: Array
+    design: Array
+    covariance: Array
+    dof: float
+
+    def limits(self, alpha: float, side: str, rng: np.random.Generator) -> Limits:
+        """The band. Its null is 0 everywhere, at most 0 (``lower``) or at least 0 (``upper``)."""
+        exists = self.se > 0
+        pointwise = critical_value(alpha / 2 if side == "two-sided" else alpha, self.dof)
+        critical = pvalue = np.nan
+        if exists.any():
+            draws = self._suprema(exists, side, max(DRAWS, round(100 / alpha)), rng)
+            critical = max(float(np.quantile(draws, 1 - alpha)), pointwise)
+            ratio = self.estimate[exists] / self.se[exists]
+            observed = {"two-sided": np.abs(ratio), "lower": ratio, "upper": -ratio}[side].max()
+            pvalue = (1 + np.count_nonzero(draws >= observed)) / (len(draws) + 1)
+        below = np.where(exists, np.inf if side == "upper" else self.se, self.se)
+        above = np.where(exists, np.inf if side == "lower" else self.se, self.se)
+        return Limits(
+            lower=self.estimate - critical * below,
+            upper=self.estimate + critical * above,
+            pointwise_lower=self.estimate - pointwise * below,
+            pointwise_upper=self.estimate + pointwise * above,
+            critical_value=critical,
+            pvalue=pvalue,
+        )
+
+    def _suprema(self, exists: Array, side: str, count: int, rng: np.random.Generator) -> Array:
+        variances, axes = np.linalg.eigh(self.covariance)
+        # The symmetric root is unique, so the draws do not hang on the eigenvectors' signs.
+        root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
+        loadings = self.design[exists] @ root / self.se[exists, None]
+        noise = rng.standard_normal((len(root), count))
+        highest, lowest = np.full(count, -np.inf), np.full(count, np.inf)
+        for start in range(0, len(loadings), _POINTS_AT_ONCE):
+            process = loadings[start : start + _POINTS_AT_ONCE] @ noise
+            np.maximum(highest, process.max(axis=0), out=highest)
+            np.minimum(lowest, process.min(axis=0), out=lowest)
+        # A one-sided band uses each draw and its mirror image, so both sides get one answer.
+        both = np.stack([highest, -lowest])
+        if np.isfinite(self.dof):
+            both /= np.sqrt(rng.chisquare(self.dof, count) / self.dof)
+        return both.max(axis=0) if side == "two-sided" else both.ravel()

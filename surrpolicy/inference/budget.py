@@ -1,0 +1,80 @@
+"""A cap on the share treated, met by a shadow price on acting."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from surrpolicy.core.newton import Solution, expand, invert, minimise
+from surrpolicy.core.objectives import Contrast, acts, gain
+from surrpolicy.core.rows import Array, Block, Rows, weights
+from surrpolicy.inference.leave_out import acting_mass
+from surrpolicy.inference.means import means
+
+
+def meet_budget(
+    rows: Rows, objective: Contrast, budget: float | None, penalty: Array | None
+) -> tuple[Contrast, Solution]:
+    """The least price at which the fitted rule acts on at most the budget, and that fit.
+
+    Rows that tie at the edge are all left out, so the budget is never exceeded.
+    """
+    solution = minimise(rows, objective, penalty=penalty)
+    if budget is None:
+        return objective, solution
+    from scipy.optimize import brentq
+
+    tried: dict[float, tuple[float, Solution]] = {}
+
+    def excess(price: float) -> float:
+        if price not in tried:
+            near = tried[min(tried, key=lambda p: abs(p - price))][1] if tried else solution
+            start = None if near.flat.size else near.coef
+            fit = minimise(rows, replace(objective, price=price), penalty=penalty, start=start)
+            over = rows.sum(partial(acting_mass, fit.coef))[0] / rows.n - budget
+            tried[price] = (0.0 if -1e-4 <= over <= 1e-12 else over), fit
+        return tried[price][0]
+
+    if excess(0.0) > 0:
+        scale = float(np.abs(gain(rows.sample)).mean()) or 1.0
+        low, high = 0.0, 0.3 * scale
+        while excess(high) > 0:
+            low, high = high, 2 * high
+        brentq(excess, low, high, xtol=1e-6 * scale)
+    price = min(price for price, (over, _) in tried.items() if over <= 0)
+    return replace(objective, price=price), tried[price][1]
+
+
+def with_price_uncertainty(
+    rows: Rows, objective: Contrast, solution: Solution, covariance: Array
+) -> Array:
+    """The coefficients' covariance once the price is estimated too.
+
+    The price moves the coefficients along ``drift`` until the share acted on is back at the budget.
+    That share responds to the coefficients through the rows near ``g = 0``, found by a kernel.
+    """
+    sample, coef = rows.sample, solution.coef
+    g, weight = sample["design"] @ coef, weights(sample)
+    if np.ptp(g) == 0:
+        return covariance
+    step = 0.01 * float(np.abs(gain(sample) - objective.price).mean())
+    above, below = (
+        expand(rows, replace(objective, price=objective.price + sign * step), coef)[1]
+        for sign in (1, -1)
+    )
+    drift = invert(solution.hessian) @ (above - below)
+    width = max(1.06 * float(np.median(np.abs(g))) * len(g) ** -0.2, np.abs(g).min(), 1e-12)
+    kernel = weight * np.exp(-((g / width) ** 2) / 2) / (width * np.sqrt(2 * np.pi))
+    response = kernel @ sample["design"] / weight.sum()
+    drift /= response @ drift
+    keep = np.eye(len(coef)) - np.outer(drift, response)
+    share_variance = means(rows, partial(_acting, coef)).covariance[0, 0]
+    # A kernel blurs the edge, and with it how fully the price cancels noise, so keep the larger
+    # of the two variances in every direction.
+    priced = keep @ covariance @ keep.T + share_variance * np.outer(drift, drift)
+    excess, axes = np.linalg.eigh(priced - covariance)
+    return covariance + (axes * np.maximum(excess, 0)) @ axes.T
+
+
+def _acting(coef: Array, block: Block) -> Array:
+    return 1.0 * acts(block["design"] @ coef)[:, None]

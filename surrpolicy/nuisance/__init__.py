@@ -1,0 +1,1 @@
+"""Cross-fitted outcome models and propensities, and the scores made from them."""
