@@ -1,0 +1,167 @@
+"""Any pandas column as numbers or as labels, and the checks that tell which was meant."""
+
+import datetime
+import re
+from collections.abc import Collection, Hashable, Iterable
+from decimal import Decimal
+from keyword import iskeyword
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from surrpolicy.core.rows import Array
+from surrpolicy.errors import PolicyError, listing, suggestion
+
+# Floats with NaN for a missing value, or labels.
+Values: TypeAlias = "Array | pd.Categorical"
+
+MOST_LEVELS = 1_000
+_NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
+_DATES = (datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime64)
+_BLANK = {"", "."}
+_NUMBER_TEXT = re.compile(r"[\s$€£¥(+\u2212-]*[.,]?\d[\d.,\s'\u2019]*([eE][+-]?\d+)?[\s%)$€£-]*")
+_DATE_TEXT = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.]\d\d?[-/.]|[- ]?[A-Za-z]{3,9}[- ]?)(\d\d){1,2}"
+    r"|[A-Za-z]{3,9} \d\d?, \d{4})([ T]\d.*)?"
+)
+
+
+def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
+    """The one column of that name."""
+    require_column(name, frame.columns)
+    found = frame[name]
+    if found.ndim > 1:
+        raise PolicyError(
+            f"The data has {found.shape[1]} columns named {name!r}. Rename or drop one."
+        )
+    return found
+
+
+def require_column(name: Hashable, columns: Collection[Hashable]) -> None:
+    """Refuse a name that is not a column."""
+    if name not in columns:
+        raise PolicyError(f"The data has no column {name!r}. {suggestion(name, columns)}")
+
+
+def normalise(series: pd.Series, name: Hashable) -> Values:
+    """A copy of a column as floats, or else as labels without stray spaces.
+
+    A ``category`` of whole numbers stays labels, since that dtype declares categories.
+    """
+    if types.is_complex_dtype(series.dtype):
+        raise PolicyError(f"{name!r} holds complex numbers. Use their real part.")
+    declared = isinstance(series.dtype, pd.CategoricalDtype)
+    if not declared and (types.is_numeric_dtype(series.dtype) or types.is_bool_dtype(series.dtype)):
+        return series.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    codes, distinct = _factorize(series, name)
+    if types.infer_dtype(distinct) in _NUMBERS:
+        numbers = distinct.astype(float)
+        if not (declared and 2 < len(numbers) <= MOST_LEVELS and (numbers % 1 == 0).all()):
+            return np.append(numbers, np.nan)[codes]
+    if len(distinct) and isinstance(distinct[0], _DATES):
+        raise _date_error(name, distinct)
+    merged, labels = pd.factorize(np.array([clean(value) for value in distinct], dtype=object))
+    if not declared and all(isinstance(label, float) for label in labels):
+        return np.append(labels.astype(float), np.nan)[merged[codes] * (codes >= 0) - (codes < 0)]
+    return pd.Categorical.from_codes(np.append(merged, -1)[codes], pd.Index(labels, dtype=object))
+
+
+def clean(value: Any) -> float | str | None:
+    """One value as a float or as trimmed text, or None if it is blank."""
+    if isinstance(value, Real | Decimal | np.bool_):
+        return float(value)
+    text = " ".join(str(value).split())
+    return None if text in _BLANK else text
+
+
+def group_codes(series: pd.Series, name: Hashable) -> Array:
+    """A float code for each distinct label, exact for any id, and NaN where it is missing."""
+    codes, distinct = _factorize(series, name)
+    if types.infer_dtype(distinct) not in _NUMBERS:
+        texts = [clean(str(label)) for label in distinct]
+        codes = np.append(pd.factorize(np.array(texts, dtype=object))[0], -1)[codes]
+    return np.where(codes < 0, np.nan, codes)
+
+
+def as_labels(values: Values) -> pd.Categorical:
+    """Values as labels, each distinct number being one."""
+    if isinstance(values, pd.Categorical):
+        return values
+    codes, distinct = pd.factorize(values)
+    return pd.Categorical.from_codes(codes, pd.Index(distinct, dtype=object))
+
+
+def as_numbers(values: Values, name: Hashable) -> Array:
+    """Values that must be numbers. Text that says true or false counts as 1 or 0."""
+    if not isinstance(values, pd.Categorical):
+        return values
+    truth = {"true": 1.0, "false": 0.0}
+    labels = [truth.get(str(label).casefold(), label) for label in values.categories]
+    used = [labels[code] for code in np.unique(values.codes) if code >= 0]
+    if text := [label for label in used if isinstance(label, str)]:
+        raise _text_error(name, text, "")
+    return np.array([*(np.nan if isinstance(x, str) else x for x in labels), np.nan])[values.codes]
+
+
+def check_finite(values: Array, name: Hashable) -> None:
+    """Refuse infinite and undefined numbers."""
+    if not np.isfinite(values).all():
+        bad = values[~np.isfinite(values)]
+        raise PolicyError(
+            f"{name!r} is {bad[0]} in {len(bad):,} of its rows. Correct or drop those rows; for a "
+            "logarithm of zero, use np.log1p."
+        )
+
+
+def check_categories(labels: Collection[float | str], name: Hashable) -> None:
+    """Refuse labels that look like numbers or dates held as text, or like one label typed twice."""
+    texts = [label for label in labels if isinstance(label, str)]
+    if not texts:
+        return
+    if 2 * sum(bool(_DATE_TEXT.fullmatch(text)) for text in texts) > len(labels):
+        raise _date_error(name, texts)
+    numeric = len(labels) - sum(not _NUMBER_TEXT.fullmatch(text) for text in texts)
+    if 2 * numeric >= len(labels):
+        raise _text_error(name, texts, f" If categories are meant, write C({quoted(name)}).")
+    spellings: dict[str, str] = {}
+    for text in texts:
+        if (other := spellings.setdefault(text.casefold(), text)) != text:
+            raise PolicyError(
+                f"{name!r} has the labels {other!r} and {text!r}, which differ only in case. Spell "
+                f"them alike, or write C({quoted(name)}) if they are different categories."
+            )
+
+
+def quoted(name: Hashable) -> str:
+    """A column's name as a formula must spell it."""
+    plain = isinstance(name, str) and name.isidentifier() and not iskeyword(name)
+    return str(name) if plain else f"Q({name!r})" if '"' in str(name) else f'Q("{name}")'
+
+
+def _factorize(series: pd.Series, name: Hashable) -> tuple[Array, Array]:
+    try:
+        codes, distinct = pd.factorize(series)
+    except (TypeError, NotImplementedError):
+        raise PolicyError(
+            f"{name!r} holds lists or the like. It needs one value per row."
+        ) from None
+    return codes, distinct.to_numpy(dtype=object)
+
+
+def _text_error(name: Hashable, texts: Iterable[str], otherwise: str) -> PolicyError:
+    oddest_first = sorted(texts, key=lambda text: text.replace(".", "", 1).lstrip("-").isdigit())
+    return PolicyError(
+        f"{name!r} holds text where numbers are expected, such as {listing(oddest_first, 3)}. "
+        "Convert it with pd.to_numeric, or read the file with thousands=, decimal= or na_values=."
+        + otherwise
+    )
+
+
+def _date_error(name: Hashable, values: Iterable[Any]) -> PolicyError:
+    return PolicyError(
+        f"{name!r} holds dates or times, such as {next(iter(values))}. Make a column of numbers "
+        "from it, such as an age or a year, and use that."
+    )

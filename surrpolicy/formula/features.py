@@ -1,0 +1,168 @@
+"""The columns on which the nuisances are learned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surrpolicy.core.basis import Product, multiply, orthonormalise
+from surrpolicy.core.rows import Array, Block, Rows
+from surrpolicy.errors import PolicyError
+from surrpolicy.formula.variables import Variable
+
+MOST_FEATURES = 1_200
+_DEGREE = 3
+_MOST_INTERACTING = 12
+_MOST_INTERACTING_LEVELS = 4
+_MOST_DENSE_LEVELS = 40
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Powers:
+    """A numeric covariate's polynomials, orthonormal on the sample so that each power is new."""
+
+    key: str
+    low: float
+    high: float
+    whitening: Array
+
+    @classmethod
+    def learn(cls, variable: Variable, sample: Block, degree: int, *, fence: bool) -> "_Powers":
+        low, high = variable.fenced(sample) if fence else (variable.low, variable.high)
+        powers = _powers(np.append(sample[variable.key], [low, high]), low, high, degree)
+        kept, whitening = orthonormalise(powers.T / np.sqrt(powers.shape[1]), 1e-6)
+        size = np.count_nonzero(kept == np.arange(len(kept)))
+        return cls(key=variable.key, low=low, high=high, whitening=whitening[:size, 1:size].T)
+
+    def __len__(self) -> int:
+        return len(self.whitening)
+
+    def __call__(self, block: Block) -> Array:
+        return self.whitening @ _powers(block[self.key], self.low, self.high, len(self))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Dummies:
+    """Every level's dummy, since a penalty would otherwise favour the reference level."""
+
+    key: str
+    levels: int
+
+    def __len__(self) -> int:
+        return 1 if self.levels == 2 else self.levels
+
+    def __call__(self, block: Block) -> Array:
+        return (block[self.key] == np.arange(len(self))[:, None]) - 1 / self.levels
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Features:
+    """An intercept, main effects and products. Categories with many levels make it sparse."""
+
+    factors: Sequence[_Powers | _Dummies]
+    products: Sequence[Product]
+    sparse: Sequence[_Dummies]
+
+    @classmethod
+    def learn(cls, variables: Sequence[Variable], sample: Block, *, rich: bool) -> "Features":
+        """Linear terms, or if ``rich`` also squares, cubes and products of pairs.
+
+        Among many covariates, only those most related to the outcome or the treatment get cubes and
+        products.
+        """
+        leading = _leading(variables, sample) if rich else []
+        factors: list[_Powers | _Dummies] = []
+        sparse, interacting = [], []
+        for variable in variables:
+            if variable.levels is None:
+                degree = _DEGREE if variable in leading else 1 + rich
+                factors.append(_Powers.learn(variable, sample, degree, fence=rich))
+            elif len(variable.levels) <= _MOST_DENSE_LEVELS:
+                factors.append(_Dummies(key=variable.key, levels=len(variable.levels)))
+            else:
+                sparse.append(_Dummies(key=variable.key, levels=len(variable.levels)))
+            if variable in leading:
+                interacting += [(len(factors) - 1, j) for j in range(_linear_width(variable))]
+        products: list[Product] = [
+            (),
+            *(((i, j),) for i, f in enumerate(factors) for j in range(len(f))),
+        ]
+        products += [pair for pair in combinations(interacting, 2) if pair[0][0] != pair[1][0]]
+        if (size := len(products) + sum(map(len, sparse))) > MOST_FEATURES:
+            raise PolicyError(
+                f"The covariates expand to {size:,} columns, and the default nuisances take at "
+                f"most {MOST_FEATURES:,}. Use fewer, or pass outcome_model= and propensity_model=."
+            )
+        return cls(factors=factors, products=products, sparse=sparse)
+
+    def __call__(self, block: Block) -> Any:
+        n = len(block["position"])
+        dense = multiply([factor(block) for factor in self.factors], self.products, n)
+        if not self.sparse:
+            return dense
+        from scipy.sparse import csr_array
+
+        starts = np.cumsum([len(self.products), *map(len, self.sparse)])
+        levels = [block[d.key] + start for d, start in zip(self.sparse, starts, strict=False)]
+        columns = np.column_stack([np.broadcast_to(np.arange(starts[0]), dense.shape), *levels])
+        values = np.column_stack([dense, np.ones((n, len(levels)))])
+        edges = np.arange(n + 1) * values.shape[1]
+        return csr_array((values.ravel(), columns.ravel(), edges), shape=(n, starts[-1]))
+
+
+def plain_names(variables: Sequence[Variable]) -> list[str]:
+    """The names of ``plain_columns``."""
+    return [
+        name
+        for v in variables
+        for name in ([f"{v.name}={level}" for level in v.level_names()] or [v.name])
+    ]
+
+
+def plain_columns(variables: Sequence[Variable], block: Block) -> Array:
+    """The covariates in their own units, with a dummy for every level of a category."""
+    columns = [
+        block[v.key] if v.levels is None else block[v.key][:, None] == np.arange(len(v.levels))
+        for v in variables
+    ]
+    return np.column_stack([np.empty((len(block["position"]), 0)), *columns])
+
+
+def plain_table(variables: Sequence[Variable], rows: Rows) -> pd.DataFrame:
+    """All rows of ``plain_columns``, for a user's estimators."""
+    values = rows.gather(lambda block: plain_columns(variables, block))
+    return pd.DataFrame(values, columns=plain_names(variables), copy=False)
+
+
+def _powers(values: Array, low: float, high: float, degree: int) -> Array:
+    unit = np.clip((values - low) * (2 / (high - low)) - 1, -1, 1)
+    return np.polynomial.polynomial.polyvander(unit, degree).T
+
+
+def _linear_width(variable: Variable) -> int:
+    return 1 if variable.levels is None or len(variable.levels) == 2 else len(variable.levels)
+
+
+def _leading(variables: Sequence[Variable], sample: Block) -> list[Variable]:
+    eligible = [v for v in variables if _linear_width(v) <= _MOST_INTERACTING_LEVELS]
+    if sum(map(_linear_width, eligible)) <= _MOST_INTERACTING:
+        return eligible
+    responses = _standardised(np.column_stack([sample["outcome"], sample["treated"]]))
+
+    def relevance(variable: Variable) -> float:
+        columns = _standardised(plain_columns([variable], sample))
+        return np.abs(np.hstack([columns, _standardised(columns**2)]).T @ responses).max().round(6)
+
+    ranked = sorted(eligible, key=relevance, reverse=True)
+    return ranked[
+        : np.searchsorted(np.cumsum(list(map(_linear_width, ranked))), _MOST_INTERACTING, "right")
+    ]
+
+
+def _standardised(columns: Array) -> Array:
+    centred = columns - columns.mean(axis=0)
+    norms = np.linalg.norm(centred, axis=0)
+    return centred / np.where(norms > 1e-9 * np.abs(columns).max(axis=0), norms, np.inf)
