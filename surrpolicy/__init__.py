@@ -1,3 +1,39 @@
-"""Policy learning with honest uncertainty."""
+"""Who should be treated, what that rule is worth, and whether it beats treating everyone."""
+
+from surrpolicy import datasets
+from surrpolicy.core.losses import Loss
+from surrpolicy.errors import ConvergenceWarning, OverlapWarning, PolicyError, SeparationWarning
+from surrpolicy.formula.legendre import legendre
+from surrpolicy.models.decisions import cost_sensitive, maxscore, utility
+from surrpolicy.models.sieve_model import PolicyModel
+from surrpolicy.models.welfare import policy
+from surrpolicy.results.bands import Band
+from surrpolicy.results.benchmark_tests import BenchmarkTest
+from surrpolicy.results.comparison import compare
+from surrpolicy.results.policy_results import PolicyResults
+from surrpolicy.results.rule import PolicyRule, load_rule
+from surrpolicy.results.value import ValueInterval
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "Band",
+    "BenchmarkTest",
+    "ConvergenceWarning",
+    "Loss",
+    "OverlapWarning",
+    "PolicyError",
+    "PolicyModel",
+    "PolicyResults",
+    "PolicyRule",
+    "SeparationWarning",
+    "ValueInterval",
+    "compare",
+    "cost_sensitive",
+    "datasets",
+    "legendre",
+    "load_rule",
+    "maxscore",
+    "policy",
+    "utility",
+]

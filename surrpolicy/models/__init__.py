@@ -1,0 +1,1 @@
+"""The front doors. Each turns its inputs into two payoffs per row."""

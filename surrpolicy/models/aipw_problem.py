@@ -1,0 +1,217 @@
+"""The welfare problem: payoffs are cross-fitted doubly robust scores."""
+
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit
+from surrpolicy.errors import OverlapWarning, PolicyError, warn
+from surrpolicy.formula.arms import Arms
+from surrpolicy.formula.features import Features, plain_table
+from surrpolicy.formula.redundancy import redundant
+from surrpolicy.formula.study import LEAST_ROWS, Study
+from surrpolicy.inference.means import means
+from surrpolicy.models.problem import FitOptions, Scored, check_study
+from surrpolicy.nuisance.aipw import Learners, Scorer, cross_fit
+from surrpolicy.nuisance.folds import TUNING_FOLDS
+from surrpolicy.nuisance.overlap import MOST_CLIPPED, clipping_bounds, with_overlap
+from surrpolicy.report import numbers, vocabulary
+from surrpolicy.results.base import stream
+
+_LEAST_IN_ARM = 10
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Welfare:
+    """The options of `policy` that bear on the scores.
+
+    ``cost`` and ``propensity`` are None where the rows have a column for them. ``propensity`` is
+    also None where it is to be estimated.
+    """
+
+    response: str
+    arms: Arms
+    cost: float | None
+    propensity: float | None
+    minimize: bool
+    trim: bool
+    outcome_model: Any
+    propensity_model: Any
+
+    @property
+    def vocabulary(self) -> vocabulary.Vocabulary:
+        """The words for treatments."""
+        return vocabulary.treatment(self.response, minimize=self.minimize, costly=self.cost != 0)
+
+    @property
+    def labels(self) -> tuple[Any, Any]:
+        """The control's label and the treatment's."""
+        return self.arms.control, self.arms.treated
+
+    def check(self, study: Study, folds: int = 2) -> None:
+        """Refuse a study that cannot be cross-fitted, or whose known propensity it contradicts."""
+        low, high = study.coding.tally.ranges["outcome"]
+        if low == high:
+            raise PolicyError(
+                f"The outcome {self.response!r} is constant, so no rule beats another."
+            )
+        clustered = study.clusters is not None
+        counts = study.rows.sum(_units_by_arm) if clustered else _sizes(study)
+        least = max(TUNING_FOLDS if clustered else _LEAST_IN_ARM, folds)
+        for label, count in zip(self.labels, counts, strict=True):
+            if count < least:
+                raise PolicyError(
+                    f"The arm {self.arms.column} = {label!r} has {count} "
+                    f"{'clusters' if clustered else 'rows'}, but cross-fitting needs at least "
+                    f"{least}."
+                )
+
+    def check_known_propensity(self, study: Study) -> None:
+        """Refuse a known propensity that the share treated contradicts."""
+        if not self._known(study):
+            return
+        result = means(study.rows, partial(_assignment, self.propensity))
+        share, gap = result.estimate
+        # The error under the stated propensity matters when the sample has few of one arm.
+        se = max(result.se[1], np.sqrt((share - gap) * (1 - share + gap) / study.rows.n))
+        if abs(gap) > max(5 * se, 0.1 * min(share, 1 - share)):
+            raise PolicyError(
+                f"The known propensity averages {share - gap:.3f}, but {share:.3f} of the rows "
+                f"used have {self.arms.column} = {self.arms.treated!r}. Give the probability of "
+                "that arm among the two arms compared, or leave propensity= out."
+            )
+
+    def score(self, study: Study, options: FitOptions) -> Scored:
+        """Cross-fit the scores, on the rows with overlap if ``trim`` is set."""
+        rows, bounds = self._cross_fit(study, options)
+        notes = []
+        if self.trim:
+            propensity = rows.gather(itemgetter("propensity"))
+            keep = with_overlap(propensity, bounds)
+            notes.append(
+                self._trim_note(propensity[keep], rows.gather(itemgetter("treated"))[keep])
+            )
+            if not keep.all():
+                study = study.restrict(keep)
+                check_study(study)
+                rows, bounds = self._cross_fit(study, options)
+        if not self._known(study):
+            notes += self._check_overlap(rows, bounds)
+        origin = min(rows.sum(self._lowest_payoff)[0]) if options.published else 0.0
+        notes = [*self._describe(study, options), *notes]
+        return Scored(study=study, rows=rows, notes=notes, origin=origin, bounds=bounds)
+
+    def _known(self, study: Study) -> bool:
+        return self.propensity is not None or "known_propensity" in study.rows.sample
+
+    def _cross_fit(self, study: Study, options: FitOptions) -> tuple[Rows, tuple[float, float]]:
+        self.check(study, options.fold_count)
+        rows, known = options.threaded(study.rows), self._known(study)
+        dropped = redundant(study.covariates, rows)
+        variables = [variable for variable in study.covariates if variable.name not in dropped]
+        defaults = self.outcome_model is None or (self.propensity_model is None and not known)
+        features = Features.learn(
+            variables if defaults else [], rows.sample, rich=not options.published
+        )
+        users = self.outcome_model is not None or self.propensity_model is not None
+        learners = Learners(
+            features=features,
+            known_propensity=known,
+            outcome_model=self.outcome_model,
+            propensity_model=self.propensity_model,
+            table=plain_table(study.covariates, rows) if users else None,
+        )
+        splits = [
+            cross_fit(rows, learners, options.fold_count, rng, whole=options.published)
+            for rng in stream(options.seed, "folds").spawn(options.repeats)
+        ]
+        scorer = Scorer(
+            splits=splits,
+            features=features,
+            outcome_range=study.coding.tally.ranges["outcome"],
+            bounds=(0.0, 1.0) if known else clipping_bounds(_sizes(study)[1] / rows.n),
+            sign=-1.0 if self.minimize else 1.0,
+            cost=self.cost or 0.0,
+            propensity=self.propensity,
+            whole=options.published,
+        )
+        return rows.derive(scorer), scorer.bounds
+
+    def _lowest_payoff(self, block: Block) -> Sums:
+        outcome = -block["outcome"] if self.minimize else block["outcome"]
+        return ([(outcome - block["treated"] * block.get("cost", self.cost)).min()],)
+
+    def _check_overlap(self, rows: Rows, bounds: tuple[float, float]) -> list[str]:
+        (clipped,) = rows.sum(partial(_count_outside, bounds))
+        limits = f"{bounds[0]:.3g} to {bounds[1]:.4g}"
+        if clipped > MOST_CLIPPED * rows.n:
+            remedy = "Pass trim=True to keep the rows with overlap."
+            if self.trim:
+                remedy = "Trimming did not help: the covariates all but determine the treatment."
+            raise PolicyError(
+                f"The arms of {self.arms.column!r} lack overlap: "
+                f"{numbers.percent(clipped / rows.n)} of the rows have an estimated propensity "
+                f"outside {limits}, so nobody like them is in the other arm. {remedy}"
+            )
+        if not clipped:
+            return []
+        note = f"Clipped {clipped:,} of the propensities to lie within {limits}."
+        warn(f"{note} See diagnostics().", OverlapWarning)
+        return [note]
+
+    def _trim_note(self, propensity: Array, treated: Array) -> str:
+        n_treated = int(treated.sum())
+        if min(n_treated, len(treated) - n_treated) < _LEAST_IN_ARM or len(treated) < LEAST_ROWS:
+            raise PolicyError(
+                f"The arms of {self.arms.column!r} lack overlap, and trimming leaves only "
+                f"{n_treated} treated and {len(treated) - n_treated} control rows. The covariates "
+                "all but determine the treatment."
+            )
+        return (
+            f"Trimmed to propensities from {propensity.min():.3f} to {propensity.max():.3f}: the "
+            f"results describe only those {len(treated):,} rows."
+        )
+
+    def _describe(self, study: Study, options: FitOptions) -> list[str]:
+        arms, terms = self.arms, study.coding.reader.numbers
+        controls, treated = _sizes(study)
+        propensity = _model_name(self.propensity_model, "l1 logit")
+        if self._known(study):
+            propensity = "known" if self.propensity is None else f"known ({self.propensity:.3g})"
+        repeats = f" repeated {options.repeats} times" * (options.repeats > 1)
+        cost = terms["cost"].name.rstrip("=") if self.cost is None else numbers.number(self.cost)
+        return [
+            f"Treated: {arms.column} = {arms.treated} ({treated:,} rows), against {arms.control} "
+            f"({controls:,}).",
+            *[f"Cost of treating: {cost}."] * (self.cost != 0),
+            f"Outcome model: {_model_name(self.outcome_model, 'Lasso')}; propensity: {propensity}; "
+            f"{options.fold_count} folds{repeats}.",
+        ]
+
+
+def _sizes(study: Study) -> tuple[int, int]:
+    return study.arms.n_control, study.arms.n_treated
+
+
+def _model_name(estimator: Any, default: str) -> str:
+    return default if estimator is None else type(estimator).__name__
+
+
+def _units_by_arm(block: Block) -> Sums:
+    arms = np.column_stack([~block["treated"], block["treated"]]).astype(int)
+    return tuple(np.count_nonzero(by_unit(block, arms), axis=0))
+
+
+def _assignment(propensity: float | None, block: Block) -> Array:
+    treated = 1.0 * block["treated"]
+    known = block["known_propensity"] if propensity is None else propensity
+    return np.array([treated, treated - known]).T
+
+
+def _count_outside(bounds: tuple[float, float], block: Block) -> Sums:
+    return (
+        np.count_nonzero((block["propensity"] < bounds[0]) | (block["propensity"] > bounds[1])),
+    )

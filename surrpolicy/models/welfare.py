@@ -1,0 +1,184 @@
+"""`policy`: who should be treated."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from surrpolicy.core.losses import Loss
+from surrpolicy.errors import PolicyError
+from surrpolicy.formula.arms import ArmChoice
+from surrpolicy.formula.design import K
+from surrpolicy.formula.request import Request
+from surrpolicy.formula.split import Covariates
+from surrpolicy.formula.study import Study
+from surrpolicy.models.aipw_problem import Welfare
+from surrpolicy.models.sieve_model import PolicyModel, RuleOptions
+from surrpolicy.nuisance.estimators import check_estimator
+
+SHAPE = "outcome ~ treatment | policy covariates | optional controls"
+
+
+def policy(
+    formula: str,
+    data: Any = None,
+    *,
+    loss: str | Loss = "logistic",
+    k: K = 3,
+    interactions: int | None = None,
+    cost: Any = 0,
+    budget: float | None = None,
+    propensity: Any = None,
+    treated: Any = None,
+    control: Any = None,
+    minimize: bool = False,
+    trim: bool = False,
+    outcome_model: Any = None,
+    propensity_model: Any = None,
+    weights: Any = None,
+    cluster: Any = None,
+    missing: Literal["drop", "raise"] = "drop",
+) -> PolicyModel:
+    """A model of who should be treated. Call ``fit()`` on it.
+
+    A per-row option is a column's name, an array, or a Series on the data's index.
+
+    Parameters
+    ----------
+    formula : str
+        ``"outcome ~ treatment | policy covariates | controls"``. The rule may use only the policy
+        covariates. The optional controls help only to estimate outcomes and propensities.
+    data : DataFrame, optional
+        A pandas or Dask frame. Without it, names are the caller's variables.
+    loss : {"logistic", "exponential", "squared"} or Loss, default "logistic"
+        The surrogate for the 0-1 loss.
+    k : int, dict, "linear" or "auto", default 3
+        Polynomials per covariate, of degree 0 to ``k - 1``; a dict sets it by covariate.
+        ``"auto"`` lets the data choose the smoothness.
+    interactions : int, optional
+        The most covariates in one term. By default all of them up to three covariates, pairs
+        beyond that, and none for ``k="linear"``.
+    cost : float or per-row, default 0
+        The cost of treating one row, in the outcome's units.
+    budget : float, optional
+        The largest share that may be treated.
+    propensity : float or per-row, optional
+        The known probability of treatment. By default it is estimated.
+    treated, control : optional
+        The labels of the arms. Giving both picks two arms of a larger trial.
+    minimize : bool, default False
+        Whether less of the outcome is better.
+    trim : bool, default False
+        Whether to keep only the rows with overlap.
+    outcome_model, propensity_model : scikit-learn estimator, optional
+        In place of the Lasso and the l1 logit. They are cloned, and get a DataFrame of the
+        covariates and controls with a dummy for each category.
+    weights, cluster : per-row, optional
+        Survey weights, and the groups that were sampled or assigned together.
+    missing : {"drop", "raise"}, default "drop"
+        What to do with incomplete rows.
+
+    Notes
+    -----
+    With cross-fitted doubly robust scores ``psi1`` and ``psi0`` and ``G = psi1 - psi0``, the rule
+    treats where ``g(x) >= 0``, and ``g`` minimises ``sum(abs(G) * loss(sign(G) * g(x)))`` over the
+    sieve. This is the welfare problem of Liu, Liu, Sasaki and Wan, section 2.3.
+
+    Examples
+    --------
+    >>> from surrpolicy import datasets, policy
+    >>> res = policy("y ~ a | edu + earn", datasets.job_training(), cost=774).fit()
+    >>> 0.5 < res.share_treated < 0.9
+    True
+    """
+    request = Request(formula, data)
+    outcome, treatment, *parts = request.parser.split(formula, SHAPE, (3, 4))
+    covariates, *controls = map(request.parser.covariates, parts)
+    options = WelfareOptions(
+        cost=cost,
+        propensity=propensity,
+        treated=treated,
+        control=control,
+        minimize=minimize,
+        trim=trim,
+        outcome_model=outcome_model,
+        propensity_model=propensity_model,
+        weights=weights,
+        cluster=cluster,
+        missing=missing,
+    )
+    study, problem = options.read(request, outcome, treatment, covariates, *controls)
+    rule = RuleOptions(loss, k, interactions, budget, covariates.interactions)
+    return PolicyModel(formula, study, problem, rule)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class WelfareOptions:
+    """The keywords of `policy` that describe the study and its scores, as the user gave them."""
+
+    cost: Any
+    propensity: Any
+    treated: Any
+    control: Any
+    minimize: bool
+    trim: bool
+    outcome_model: Any
+    propensity_model: Any
+    weights: Any
+    cluster: Any
+    missing: str
+
+    def read(
+        self,
+        request: Request,
+        outcome: str,
+        treatment: str,
+        covariates: Covariates,
+        controls: Covariates | None = None,
+    ) -> tuple[Study, Welfare]:
+        """Check the options and the data."""
+        self._check(request)
+        response = request.numbers["outcome"] = request.parser.single(outcome, "outcome")
+        cost = request.number_or_column("cost", "cost", self.cost)
+        known = self.propensity
+        if known is not None:
+            known = request.number_or_column("known_propensity", "propensity", known)
+        if known is not None and not 0 < known < 1:
+            raise PolicyError(f"The known propensity={known:g} must lie strictly between 0 and 1.")
+        study = request.read(
+            covariates,
+            controls=controls,
+            binary=request.parser.single(treatment, "treatment"),
+            choice=ArmChoice(role="treatment", treated=self.treated, control=self.control),
+            weights=self.weights,
+            cluster=self.cluster,
+            missing=self.missing,
+        )
+        problem = Welfare(
+            response=response.name,
+            arms=study.arms,
+            cost=cost,
+            propensity=known,
+            minimize=self.minimize,
+            trim=self.trim,
+            outcome_model=self.outcome_model,
+            propensity_model=self.propensity_model,
+        )
+        problem.check(study)
+        problem.check_known_propensity(study)
+        return study, problem
+
+    def _check(self, request: Request) -> None:
+        for option in ("minimize", "trim"):
+            if not isinstance(value := getattr(self, option), bool | np.bool_):
+                raise PolicyError(f"{option}={value!r} must be True or False.")
+        for option in ("treated", "control"):
+            if np.ndim(value := getattr(self, option)) or isinstance(value, set | dict):
+                raise PolicyError(f"{option}= takes one label. To pool arms, recode the treatment.")
+        models = {"outcome_model": self.outcome_model, "propensity_model": self.propensity_model}
+        request.refuse_on_dask(trim=bool(self.trim), **models)
+        if self.propensity is not None and self.propensity_model is not None:
+            raise PolicyError("Give a known propensity= or a propensity_model=, not both.")
+        for option, estimator in models.items():
+            if estimator is not None:
+                check_estimator(option, estimator, weighted=self.weights is not None)

@@ -1,0 +1,1 @@
+"""Tables and plots. They lay out numbers and compute no statistic."""

@@ -1,0 +1,77 @@
+"""The words in which each problem speaks."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vocabulary:
+    """A problem's name for the rule, its two actions, its two constant rules and its value."""
+
+    title: str
+    act: str
+    refrain: str
+    everyone: str
+    nobody: str
+    value: str
+    effect: str
+
+    @property
+    def verdicts(self) -> tuple[str, str, str]:
+        """What a band can say at a point."""
+        return self.act, self.refrain, "undecided"
+
+
+def treatment(outcome: str, *, minimize: bool, costly: bool) -> Vocabulary:
+    """Welfare maximisation."""
+    net = ", net of cost" if costly else ""
+    return Vocabulary(
+        title=f"Treatment rule to {'lower' if minimize else 'raise'} {outcome}",
+        act="treat",
+        refrain="do not treat",
+        everyone="treat everyone",
+        nobody="treat nobody",
+        value=f"{'minus the ' if minimize else ''}mean {outcome}{net}",
+        effect=f"{'reduction in' if minimize else 'effect on'} {outcome}{net}",
+    )
+
+
+def prediction(choice: str, yes: object, no: object) -> Vocabulary:
+    """Maximum score."""
+    return Vocabulary(
+        title=f"Maximum score rule for {choice}",
+        act=f"predict {yes}",
+        refrain=f"predict {no}",
+        everyone=f"always predict {yes}",
+        nobody=f"always predict {no}",
+        value="share predicted correctly",
+        effect=f"P({yes}) - P({no})",
+    )
+
+
+def action(outcome: str) -> Vocabulary:
+    """Utility maximisation."""
+    return Vocabulary(
+        title=f"Utility-maximising rule for {outcome}",
+        act="take action 1",
+        refrain="take action 0",
+        everyone="always take action 1",
+        nobody="always take action 0",
+        value="mean payoff",
+        effect="extra payoff from action 1",
+    )
+
+
+COSTS = Vocabulary(
+    title="Cost-minimising rule",
+    act="act",
+    refrain="do not act",
+    everyone="always act",
+    nobody="never act",
+    value="minus the mean cost",
+    effect="cost saved by acting",
+)
+
+
+def sentence_case(text: str) -> str:
+    """Text with its first letter, and only that, in upper case."""
+    return text[:1].upper() + text[1:]

@@ -1,0 +1,1 @@
+"""Results, and the objects that their methods return."""

@@ -1,0 +1,211 @@
+"""Uniform bands: along a covariate, over a map of two, and along the gain curve."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surrpolicy.inference.band import Limits
+from surrpolicy.report import numbers, plots
+from surrpolicy.report.numbers import Precision
+from surrpolicy.report.tables import Layout, Panel, Table
+from surrpolicy.report.vocabulary import Vocabulary
+
+_MOST_ROWS_SHOWN = 60
+_NULLS = {"two-sided": "zero", "lower": "at most zero", "upper": "at least zero"}
+COLUMNS = ("estimate", "se", "lower", "upper", "pointwise_lower", "pointwise_upper", "verdict")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Band(Table):
+    """A band that holds at all its points at once.
+
+    Attributes
+    ----------
+    critical_value : float
+        The multiple of the standard error that makes the band.
+    pvalue : float
+        For the null that the function is zero at every point (two-sided), at most zero (lower
+        band) or at least zero (upper band).
+
+    Examples
+    --------
+    >>> from surrpolicy import datasets, policy
+    >>> res = policy("y ~ a | edu + earn", datasets.job_training()).fit()
+    >>> band = res.band(at={"edu": [10, 16], "earn": [0]}, side="lower")
+    >>> band.frame["verdict"].tolist()
+    ['treat', 'undecided']
+    """
+
+    critical_value: float
+    pvalue: float
+    alpha: float
+    side: str
+    _frame: pd.DataFrame
+    _quantity: str
+    _threshold: float
+    _labelled: frozenset[Hashable]
+    _words: Vocabulary
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The points with their estimates, uniform and pointwise limits, and verdicts."""
+        return self._frame.copy()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the band along the first covariate, with a panel for each value of the second.
+
+        ``ax`` takes as many matplotlib axes as there are panels. The axes are returned.
+        """
+        frame, covariates = self._frame, self._covariates
+        if not covariates:
+            frame, covariates = frame.assign(rows="all"), ["rows"]
+        along = next((name for name in covariates if frame[name].nunique() > 1), covariates[0])
+        others = [name for name in covariates if name != along]
+        varying = [name for name in others if frame[name].nunique() > 1]
+        return plots.plot_band(
+            frame,
+            [along, *(others if len(others) == 1 else varying)],
+            labelled=along in self._labelled or not pd.api.types.is_numeric_dtype(frame[along]),
+            quantity=self._quantity,
+            level=numbers.level(self.alpha),
+            threshold=self._threshold,
+            ax=ax,
+        )
+
+    @property
+    def _covariates(self) -> list[Hashable]:
+        return list(self._frame.columns[: -len(COLUMNS)])
+
+    def _notes(self) -> list[str]:
+        if np.isnan(self.critical_value):
+            return ["No band exists at these points: the rows there are separated."]
+        absent = ["Where it says n/a the rows are separated and no band exists."]
+        return [
+            f"Critical value {self.critical_value:.2f}. The null that the function is "
+            f"{_NULLS[self.side]} at every point has p-value {numbers.pvalue(self.pvalue)}.",
+            *absent * bool(self._frame["se"].isna().any()),
+        ]
+
+    def _layout(self) -> Layout:
+        frame, names = self._frame, self._covariates
+        write = Precision.of([frame["se"].median() if frame["se"].notna().any() else 1.0])
+        shown = frame.iloc[:: -(-len(frame) // _MOST_ROWS_SHOWN)]
+        rows = [
+            [*map(numbers.number, point), *map(write, (estimate, se, lower, upper)), verdict]
+            for *point, estimate, se, lower, upper, _, _, verdict in shown.itertuples(
+                index=False, name=None
+            )
+        ]
+        header = [*map(str, names), "Estimate", "Std. err.", "Lower", "Upper", "Verdict"]
+        thinned = [f"{len(shown)} of {len(frame):,} points are shown; .frame has all."]
+        return Layout(
+            title=f"{self._quantity}: {self.side} {numbers.level(self.alpha)} uniform band",
+            panels=[Panel(header=header, rows=rows)],
+            notes=self._notes() + thinned * (len(shown) < len(frame)),
+        )
+
+
+def band_frame(
+    points: pd.DataFrame,
+    estimate: Any,
+    se: Any,
+    limits: Limits,
+    threshold: float,
+    verdicts: Sequence[str],
+) -> pd.DataFrame:
+    """The points and the band's columns. A covariate named like one of those gains a ``_``."""
+    choice = np.select([limits.lower > threshold, limits.upper < threshold], [0, 1], 2)
+    pointwise = limits.pointwise_lower, limits.pointwise_upper
+    values = estimate, se, limits.lower, limits.upper, *pointwise, np.array(verdicts)[choice]
+    columns = {
+        f"{name}_" if name in COLUMNS else name: points[name].array for name in points.columns
+    }
+    return pd.DataFrame(columns | dict(zip(COLUMNS, values, strict=True)), index=points.index)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DecisionMap(Table):
+    """A band over a grid of two covariates: where to act, where not to, and where it is unclear."""
+
+    band: Band
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The band's frame."""
+        return self.band.frame
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the map on matplotlib axes, and return them."""
+        x, y = self.band._covariates[:2]
+        return plots.plot_map(self.band._frame, x, y, self.band._words.verdicts, ax)
+
+    def _layout(self) -> Layout:
+        x, y = self.band._covariates[:2]
+        verdict = self.band._frame["verdict"]
+        rows = [[v, numbers.percent((verdict == v).mean())] for v in self.band._words.verdicts]
+        return Layout(
+            title=f"Verdicts over {x} and {y} at {numbers.level(self.band.alpha)} confidence",
+            panels=[Panel(header=["Verdict", "Share of the map"], rows=rows)],
+            notes=self.band._notes(),
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class GainCurve(Table):
+    """The gain per row over never acting, against the share acted on (the Qini curve).
+
+    Attributes
+    ----------
+    area, area_se : float
+        The curve's mean height above acting at random, and its standard error.
+    pvalue : float
+        For the null that targeting does no better than acting at random.
+    """
+
+    area: float
+    area_se: float
+    pvalue: float
+    critical_value: float
+    alpha: float
+    _frame: pd.DataFrame
+    _words: Vocabulary
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """``share``, ``gain``, ``se``, the uniform ``lower`` and ``upper``, and ``random``."""
+        return self._frame.copy()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the curve on matplotlib axes, and return them."""
+        return plots.plot_gain_curve(
+            self._frame,
+            xlabel=f'Share assigned "{self._words.act}"',
+            ylabel=f"Gain in {self._words.value}",
+            level=numbers.level(self.alpha),
+            ax=ax,
+        )
+
+    def _layout(self) -> Layout:
+        write = Precision.of(self._frame["se"])
+        rows = [
+            [
+                f"{row.share:.0%}",
+                write(row.gain),
+                write.interval(row.lower, row.upper),
+                write(row.random),
+            ]
+            for row in self._frame.iloc[2::2].itertuples()
+        ]
+        header = ["Share", "Gain", f"{numbers.level(self.alpha)} uniform band", "At random"]
+        return Layout(
+            title=f'Gain over "{self._words.nobody}" by share ({self._words.value})',
+            panels=[Panel(header=header, rows=rows)],
+            notes=[
+                f"Targeting adds {write(self.area)} on average (s.e. {write(self.area_se)}). The "
+                f"null that it does not help has p-value {numbers.pvalue(self.pvalue)}.",
+                "Each row is ranked by a fit that did not see it.",
+            ],
+        )

@@ -1,0 +1,225 @@
+"""What any learned rule is worth, from per-row payoffs and decisions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any, overload
+
+import numpy as np
+import pandas as pd
+
+from surrpolicy.core.rows import Array, Block, Rows, Sums, weighted
+from surrpolicy.errors import PolicyError, check_alpha
+from surrpolicy.formula.benchmarks import Benchmark, Benchmarks
+from surrpolicy.formula.study import LEAST_ROWS, Study
+from surrpolicy.inference.sign_flip import right_pvalue
+from surrpolicy.inference.value import Value, fixed_value, learned_value, three_sides
+from surrpolicy.report.vocabulary import Vocabulary, sentence_case
+from surrpolicy.results.benchmark_tests import BenchmarkTest, BenchmarkTests
+from surrpolicy.results.value import ValueInterval, ValueTable
+
+_MOST_BENCHMARKS = 100
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Record:
+    """A fit's rows, with ``psi1``, ``psi0``, ``act`` and ``act_held_out``, and how they came about.
+
+    ``labels`` are the actions as the data spells them: not acting, then acting. ``price`` is the
+    budget's shadow price. ``notes`` are sentences for the summary.
+    """
+
+    study: Study
+    rows: Rows
+    vocabulary: Vocabulary
+    labels: tuple[Any, Any]
+    method: str
+    seed: int
+    budget: float | None = None
+    price: float = 0.0
+    notes: tuple[str, ...] = ()
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """The seed's stream for one purpose, the same on every call."""
+        return stream(self.seed, purpose)
+
+
+def stream(seed: int, purpose: str) -> np.random.Generator:
+    """An independent random stream of a seed for each purpose."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(purpose.encode())))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ValueResults:
+    """The value of a learned rule, and tests against benchmarks."""
+
+    _record: Record
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self._record.rows.n
+
+    @property
+    def method(self) -> str:
+        """``"calibrated"`` or ``"paper"``."""
+        return self._record.method
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """Each used row's payoff if we act, ``psi1``, and if we do not, ``psi0``."""
+        return self._record.study.table(self._record.rows, ("psi1", "psi0"))
+
+    @cached_property
+    def share_treated(self) -> float:
+        """The weighted share of the rows used on which the rule acts."""
+        return min(float(self._record.rows.sum(_acting)[0] / self.nobs), 1.0)
+
+    def value_ci(
+        self, alpha: float = 0.05, relative_to: Any = None, rule: Any = None
+    ) -> ValueInterval:
+        """The rule's value per row, with a confidence interval.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the confidence level.
+        relative_to : benchmark, optional
+            Report the gain over this benchmark, not the level. See `test_against` for its forms.
+        rule : benchmark, optional
+            Value this rule, which must not have been chosen on these rows, in place of the learned
+            one.
+
+        Examples
+        --------
+        >>> from surrpolicy import datasets, policy
+        >>> res = policy("y ~ a | edu + earn", datasets.job_training()).fit()
+        >>> effect = res.value_ci(rule="everyone", relative_to="nobody")
+        >>> effect.lower < 1200 < effect.upper
+        True
+        """
+        check_alpha(alpha)
+        rows, benchmark, words = self._record.rows, None, self._record.vocabulary
+        title = f"Value: {words.value}"
+        if relative_to is not None:
+            rows, benchmark = self._attach(rows, relative_to, "benchmark")
+            title = f'Gain over "{benchmark.name}" ({words.value})'
+        if rule is None or self._is_own_rule(rule):
+            value, name = self._learned_value(rows, benchmark), "learned rule"
+        else:
+            rows, given = self._attach(rows, rule, "rule")
+            value, name = fixed_value(rows, given, benchmark), given.name
+        return ValueInterval.of(value, alpha, title=title, rule=name)
+
+    @overload
+    def test_against(self, benchmark: list[Any] | tuple[Any, ...]) -> BenchmarkTests: ...
+    @overload
+    def test_against(self, benchmark: Any) -> BenchmarkTest: ...
+    def test_against(self, benchmark: Any) -> BenchmarkTest | BenchmarkTests:
+        """Test whether the learned rule is worth more than a benchmark.
+
+        Parameters
+        ----------
+        benchmark : benchmark or list of benchmarks
+            ``"everyone"``, ``"nobody"``, ``"random"`` (half the rows, or the budget's share), a
+            probability, a condition such as ``"edu < 12"``, a boolean vector, a function of the
+            data, or a `PolicyRule`. A list gives one table.
+
+        Examples
+        --------
+        >>> from surrpolicy import datasets, policy
+        >>> res = policy("y ~ a | edu + earn", datasets.job_training(), cost=774).fit()
+        >>> list(res.test_against(["everyone", "edu < 12"]).frame.index)
+        ['treat everyone', 'edu < 12']
+        """
+        several = isinstance(benchmark, list | tuple) and not _is_vector(benchmark)
+        given = list(benchmark) if several else [benchmark]
+        if not 0 < len(given) <= _MOST_BENCHMARKS:
+            raise PolicyError(f"Give from 1 to {_MOST_BENCHMARKS} benchmarks, not {len(given):,}.")
+        rows, benchmarks = self._record.rows, []
+        for index, entry in enumerate(given):
+            rows, read = self._attach(rows, entry, f"benchmark{index}")
+            benchmarks.append(read)
+        tests = self._tests(rows, benchmarks, [self._learned_value(rows, b) for b in benchmarks])
+        return BenchmarkTests(tuple(tests)) if several else tests[0]
+
+    def value_table(self, alpha: float = 0.05) -> ValueTable:
+        """The gains over never acting of the learned rule, always acting and acting at random.
+
+        Examples
+        --------
+        >>> from surrpolicy import datasets, policy
+        >>> res = policy("y ~ a | edu + earn", datasets.job_training()).fit()
+        >>> list(res.value_table().frame.index)
+        ['learned rule', 'treat everyone', 'random']
+        """
+        rules = (None, "everyone", "random")
+        return ValueTable(intervals=tuple(self.value_ci(alpha, "nobody", rule) for rule in rules))
+
+    def _attach(self, rows: Rows, given: Any, key: str) -> tuple[Rows, Benchmark]:
+        if self._is_own_rule(given):
+            return rows, Benchmark(name="learned rule", key="act")
+        words, budget = self._record.vocabulary, self._record.budget
+        random = ("random", 0.5) if budget is None else (f"random ({budget:.3g})", budget)
+        named = {"everyone": (words.everyone, 1.0), "nobody": (words.nobody, 0.0), "random": random}
+        named |= {entry[0].casefold(): entry for entry in named.values()}
+        reader = Benchmarks(study=self._record.study, named=named, labels=self._record.labels)
+        return reader.attach(rows, given, key)
+
+    def _is_own_rule(self, given: Any) -> bool:
+        return False
+
+    def _learned_value(self, rows: Rows, benchmark: Benchmark | None) -> Value:
+        record = self._record
+        return learned_value(
+            rows, benchmark, price=record.price, bracketed=record.method != "paper"
+        )
+
+    def _null_statistics(self, rows: Rows, benchmarks: list[Benchmark]) -> Array | None:
+        """Draws of each benchmark's statistic under its null, or None if the plain t is right."""
+        return None
+
+    def _tests(
+        self, rows: Rows, benchmarks: list[Benchmark], values: list[Value]
+    ) -> list[BenchmarkTest]:
+        draws, tests = self._null_statistics(rows, benchmarks), []
+        for index, (benchmark, value) in enumerate(zip(benchmarks, values, strict=True)):
+            calibrated = published = value.plug_in_pvalues()
+            if draws is not None and (value.se > 0 or value.estimate):
+                calibrated = three_sides(published[1], right_pvalue(value.statistic, draws[index]))
+            tests.append(
+                BenchmarkTest(
+                    benchmark=benchmark.name,
+                    gain=value.estimate,
+                    se=value.se,
+                    statistic=value.statistic,
+                    method=self.method,
+                    _calibrated=calibrated,
+                    _published=published,
+                )
+            )
+        return tests
+
+    def _headline(self, alpha: float) -> list[tuple[ValueInterval, BenchmarkTest]]:
+        """The gain over each constant rule, with its test."""
+        check_alpha(alpha)
+        rows = self._record.rows
+        words = ["nobody", "everyone", *(["random"] if self._record.budget else [])]
+        benchmarks = [self._attach(rows, word, "")[1] for word in words]
+        values = [self._learned_value(rows, benchmark) for benchmark in benchmarks]
+        intervals = [
+            ValueInterval.of(value, alpha, title="", rule=sentence_case(benchmark.name))
+            for benchmark, value in zip(benchmarks, values, strict=True)
+        ]
+        return list(zip(intervals, self._tests(rows, benchmarks, values), strict=True))
+
+
+def _acting(block: Block) -> Sums:
+    return (weighted(block, block["act"]).sum(),)
+
+
+def _is_vector(values: list[Any] | tuple[Any, ...]) -> bool:
+    if len(values) > _MOST_BENCHMARKS:
+        return True
+    numeric = all(isinstance(value, Real | np.bool_) for value in values)
+    return numeric and len(values) >= LEAST_ROWS and set(values) <= {0, 1}

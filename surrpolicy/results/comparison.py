@@ -1,0 +1,165 @@
+"""Several fits in one table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from surrpolicy.errors import PolicyError, check_choice
+from surrpolicy.report import numbers
+from surrpolicy.report.tables import Layout, Panel, Table
+from surrpolicy.report.vocabulary import sentence_case
+from surrpolicy.results.base import ValueResults
+from surrpolicy.results.value import SIDES, precision
+
+Name = tuple[str, str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Table):
+    """The table that `compare` returns."""
+
+    _frame: pd.DataFrame
+    _content: Layout
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The numbers behind the table."""
+        return self._frame.copy()
+
+    def _layout(self) -> Layout:
+        return self._content
+
+
+def compare(
+    results: Sequence[ValueResults],
+    names: Sequence[str | tuple[str, str]] | None = None,
+    *,
+    table: str = "summary",
+    alpha: float = 0.05,
+) -> Comparison:
+    """Set fits side by side.
+
+    Parameters
+    ----------
+    results : list of results
+    names : list, optional
+        A name for each fit, or a ``(group, name)`` pair to put the fits in groups.
+    table : {"summary", "values", "tests"}, default "summary"
+        The headline figures, or the layout of the paper's Table 4 or Table 5.
+    alpha : float, default 0.05
+        One minus the confidence level.
+
+    Examples
+    --------
+    >>> from surrpolicy import compare, datasets, policy
+    >>> df = datasets.job_training()
+    >>> fits = [policy("y ~ a | edu + earn", df, k=k).fit() for k in ("linear", 3)]
+    >>> list(compare(fits, names=["Linear", "Quadratic"]).frame.columns)
+    ['Linear', 'Quadratic']
+    """
+    check_choice("table", table, _BUILDERS)
+    if (
+        not isinstance(results, Sequence)
+        or not results
+        or not all(isinstance(r, ValueResults) for r in results)
+    ):
+        raise PolicyError("compare takes a list of results, each from a model's fit().")
+    names = [f"({i + 1})" for i in range(len(results))] if names is None else names
+    pairs = [(str(n[0]), str(n[-1])) if isinstance(n, tuple) else ("", str(n)) for n in names]
+    if isinstance(names, str) or not len(pairs) == len(set(pairs)) == len(results):
+        raise PolicyError(f"names must list {len(results)} different names, one for each fit.")
+    words = {(r._record.vocabulary.everyone, r._record.vocabulary.nobody) for r in results}
+    if len(words) > 1:
+        raise PolicyError(
+            "compare needs fits of one kind of problem, since it shares their labels."
+        )
+    return Comparison(*_BUILDERS[table](dict(zip(pairs, results, strict=True)), alpha))
+
+
+def _keys(fits: Mapping[Name, Any]) -> list[Any]:
+    return list(fits) if any(group for group, _ in fits) else [name for _, name in fits]
+
+
+def _budget_note(fits: Mapping[Name, ValueResults]) -> list[str]:
+    return ["With a budget, random means at the budget's share."] * any(
+        r._record.budget for r in fits.values()
+    )
+
+
+def _summary(fits: Mapping[Name, ValueResults], alpha: float) -> tuple[pd.DataFrame, Layout]:
+    figures, cells = [], []
+    for result in fits.values():
+        headline = result._headline(alpha)[:2]
+        write = precision([value for value, _ in headline])
+        known = {"share_treated": result.share_treated, "nobs": result.nobs}
+        column = [
+            (
+                f'Share assigned "{result._record.vocabulary.act}"',
+                numbers.percent(result.share_treated),
+            )
+        ]
+        for word, (value, test) in zip(("nobody", "everyone"), headline, strict=True):
+            known |= value.frame.assign(pvalue=test.pvalue).iloc[0].add_suffix(f"_{word}").to_dict()
+            column += [
+                (f'Gain over "{test.benchmark}"', write(value.estimate)),
+                ("Held out", write(value.held_out)),
+                (f"{numbers.level(alpha)} interval", write.interval(*value)),
+                ("p-value", numbers.pvalue(test.pvalue)),
+            ]
+        figures.append(pd.Series(known))
+        cells.append([*column, ("Rows", f"{result.nobs:,}")])
+    rows = [[line[0][0], *(text for _, text in line)] for line in zip(*cells, strict=True)]
+    groups = ["", *(group for group, _ in fits)]
+    panel = Panel(
+        header=["", *(name for _, name in fits)], rows=rows, groups=groups if any(groups) else ()
+    )
+    notes = ["The p-values test that the rule is no better than the benchmark."]
+    return pd.concat(figures, axis=1, keys=_keys(fits)), Layout(
+        title="Fits compared", panels=[panel], notes=notes
+    )
+
+
+def _values(fits: Mapping[Name, ValueResults], alpha: float) -> tuple[pd.DataFrame, Layout]:
+    tables, rows, previous = [result.value_table(alpha) for result in fits.values()], [], ""
+    for (group, name), table in zip(fits, tables, strict=True):
+        rows += [[group, *[""] * 4]] * (group != previous)
+        rows += [[label, *row] for label, row in zip((name, ""), table.rows(), strict=True)]
+        previous = group
+    words = next(iter(fits.values()))._record.vocabulary
+    header = ["", "", "Learned rule", sentence_case(words.everyone), "Random"]
+    layout = Layout(
+        title=f'Gains over "{words.nobody}"',
+        panels=[Panel(header=header, rows=rows)],
+        notes=_budget_note(fits),
+    )
+    return pd.concat([table.frame for table in tables], keys=_keys(fits)), layout
+
+
+def _tests(fits: Mapping[Name, ValueResults], alpha: float) -> tuple[pd.DataFrame, Layout]:
+    tests = {name: result.test_against(["everyone", "random"]) for name, result in fits.items()}
+    groups, names = (list(dict.fromkeys(part)) for part in zip(*fits, strict=True))
+    rows = []
+    for group in groups:
+        rows += [[group, *[""] * 2 * len(names)]] * bool(group)
+        for index, side in enumerate(SIDES):
+            row = [sentence_case(side.removesuffix("-sided") + "-sided")]
+            for pair in (tests.get((group, name)) for name in names):
+                row += [numbers.pvalue(t.own_pvalues[index]) for t in pair] if pair else ["", ""]
+            rows.append(row)
+    everyone = sentence_case(next(iter(tests.values()))[0].benchmark)
+    panel = Panel(
+        header=["", *[everyone, "Random"] * len(names)],
+        groups=["", *(name for name in names for _ in range(2))],
+        rows=rows,
+    )
+    methods = " or ".join(sorted({result.method for result in fits.values()}))
+    notes = [f"By the {methods} method. A small right-sided p-value favours the learned rule."]
+    layout = Layout(
+        title="P-values against benchmarks", panels=[panel], notes=notes + _budget_note(fits)
+    )
+    return pd.concat([pair.frame for pair in tests.values()], keys=_keys(fits)), layout
+
+
+_BUILDERS = {"summary": _summary, "values": _values, "tests": _tests}

@@ -1,0 +1,138 @@
+"""Who the rule acts on, and whether the design supports it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surrpolicy.formula.features import plain_columns, plain_names
+from surrpolicy.formula.variables import Variable
+from surrpolicy.inference import balance
+from surrpolicy.inference.means import group_moments
+from surrpolicy.report import numbers, plots
+from surrpolicy.report.numbers import Precision
+from surrpolicy.report.tables import Layout, Panel, Table
+from surrpolicy.report.vocabulary import sentence_case
+from surrpolicy.results.base import Record
+
+_MOST_ROWS_SHOWN = 40
+_MOST_LEVELS_DESCRIBED = 100
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Profile(Table):
+    """Covariate means by the rule's decision."""
+
+    _frame: pd.DataFrame
+
+    @classmethod
+    def of(cls, record: Record, variables: Sequence[Variable]) -> "Profile":
+        """:meta private:"""
+        variables = _describable(variables)
+        mass, means, _ = group_moments(
+            record.rows, partial(plain_columns, variables), balance.by_decision
+        )
+        columns = [*record.vocabulary.verdicts[:2], "all"]
+        values = np.vstack([mass / mass[-1], means.T])
+        return cls(pd.DataFrame(values, ["share of rows", *plain_names(variables)], columns))
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The share of rows and then each covariate's mean, with a column for each decision."""
+        return self._frame.copy()
+
+    def panel(self, most: int = _MOST_ROWS_SHOWN) -> Panel:
+        """:meta private:"""
+        values, names = self._frame.to_numpy(), self._frame.index
+        rows = [["Share of rows", *map(numbers.percent, values[0])]]
+        for name, means in zip(names[1 : most + 1], values[1:], strict=False):
+            rows.append([f"Mean {name}", *map(Precision.of(means), means)])
+        if (hidden := len(names) - 1 - most) > 0:
+            rows.append([f"and {hidden} more", "", "", ""])
+        return Panel(header=["Who", *map(sentence_case, self._frame.columns)], rows=rows)
+
+    def _layout(self) -> Layout:
+        return Layout(title="Covariate means by decision", panels=[self.panel()])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Diagnostics(Table):
+    """Overlap, covariate balance and out-of-fold fit."""
+
+    _balance: pd.DataFrame
+    _arms: pd.DataFrame
+    _histogram: pd.DataFrame
+    _notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, record: Record, bounds: tuple[float, float]) -> "Diagnostics":
+        """:meta private:"""
+        variables, arms = _describable(record.study.covariates), ["treated", "control"]
+        differences = balance.differences(record.rows, partial(plain_columns, variables), bounds)
+        edges, shares = balance.propensity_histogram(record.rows)
+        return cls(
+            _balance=pd.DataFrame(differences, index=plain_names(variables)),
+            _arms=pd.DataFrame(balance.by_arm_summary(record.rows, bounds), index=arms),
+            _histogram=pd.DataFrame(
+                {"from": edges[:-1], "to": edges[1:]} | dict(zip(arms, shares, strict=True))
+            ),
+            _notes=record.notes,
+        )
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """Covariate means by arm, and standardised differences ``before`` and ``after``."""
+        return self._balance.copy()
+
+    @property
+    def arms(self) -> pd.DataFrame:
+        """Each arm's propensities, effective size and out-of-fold R-squared."""
+        return self._arms.copy()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the propensities and the balance on two matplotlib axes, and return them."""
+        return plots.plot_diagnostics(self._histogram, self._balance, ax)
+
+    def _layout(self) -> Layout:
+        three, whole = Precision(3), Precision(0)
+        labels = {
+            "rows": ("Rows", whole),
+            "effective_rows": ("Effective rows after weighting", whole),
+            "lowest": ("Lowest propensity", three),
+            "mean": ("Mean propensity", three),
+            "highest": ("Highest propensity", three),
+            "r2": ("Outcome's out-of-fold R-squared", three),
+        }
+        arms = [[label, *map(write, self._arms[key])] for key, (label, write) in labels.items()]
+        shown = self._balance
+        if len(shown) > _MOST_ROWS_SHOWN:
+            shown = shown.iloc[np.argsort(-shown["before"].abs().to_numpy())[:_MOST_ROWS_SHOWN]]
+        rows = [
+            [
+                name,
+                *map(Precision.of([treated, control]), (treated, control)),
+                three(before),
+                three(after),
+            ]
+            for name, treated, control, before, after in shown.itertuples(name=None)
+        ]
+        return Layout(
+            title="Overlap, balance and fit",
+            panels=[
+                Panel(header=["", "Treated", "Control"], rows=arms),
+                Panel(header=["Balance", "Treated", "Control", "Before", "After"], rows=rows),
+            ],
+            notes=[
+                "Before and after are differences in means in standard deviations, without and "
+                "with inverse-propensity weights. Within 0.1 after weighting is usually taken as "
+                "balanced.",
+                *self._notes,
+            ],
+        )
+
+
+def _describable(variables: Sequence[Variable]) -> list[Variable]:
+    return [v for v in variables if len(v.levels or ()) <= _MOST_LEVELS_DESCRIBED]

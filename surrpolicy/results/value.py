@@ -1,0 +1,153 @@
+"""Value intervals and tables of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+
+from surrpolicy.inference.value import Value
+from surrpolicy.report import numbers
+from surrpolicy.report.numbers import Precision
+from surrpolicy.report.tables import Layout, Panel, Table
+
+SIDES = ("two-sided", "left", "right")
+BRACKET_NOTE = (
+    "The interval spans those about the in-sample and the held-out estimate, because a rule looks "
+    "better on the rows that chose it."
+)
+_FIELDS = ["estimate", "held_out", "se", "lower", "upper"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ValueInterval(Table):
+    """A rule's value per row, or its gain over a benchmark. It unpacks as ``lower, upper``.
+
+    Attributes
+    ----------
+    estimate : float
+        The plug-in estimate, which scores the rule on the rows that chose it.
+    held_out : float
+        Each row scored by the rule fitted without it.
+    se, lower, upper : float
+        The standard error and the interval.
+
+    Examples
+    --------
+    >>> from surrpolicy import datasets, policy
+    >>> res = policy("y ~ a | edu + earn", datasets.job_training()).fit()
+    >>> gain = res.value_ci(relative_to="nobody")
+    >>> lower, upper = gain
+    >>> 0 < lower < gain.estimate < upper
+    True
+    >>> gain.test(0).pvalue < 0.05
+    True
+    """
+
+    estimate: float
+    held_out: float
+    se: float
+    lower: float
+    upper: float
+    alpha: float
+    title: str
+    rule: str
+    _value: Value
+
+    @classmethod
+    def of(cls, value: Value, alpha: float, *, title: str, rule: str) -> "ValueInterval":
+        """:meta private:"""
+        lower, upper = value.interval(alpha)
+        known = {"estimate": value.estimate, "held_out": value.held_out, "se": value.se}
+        return cls(
+            **known, lower=lower, upper=upper, alpha=alpha, title=title, rule=rule, _value=value
+        )
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The numbers as one row."""
+        return pd.DataFrame([[getattr(self, name) for name in _FIELDS]], [self.rule], _FIELDS)
+
+    def test(self, null: float = 0.0) -> "ValueTest":
+        """Test that the value, or the gain, equals ``null`` (section 6.3 of the paper)."""
+        return ValueTest(interval=self, null=null, _pvalues=self._value.pvalues(null))
+
+    def cells(self, write: Precision) -> list[str]:
+        """:meta private:"""
+        return [*map(write, (self.estimate, self.held_out, self.se)), write.interval(*self)]
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.lower, self.upper))
+
+    def _layout(self) -> Layout:
+        row = [self.rule, *self.cells(precision([self]))]
+        panel = Panel(header=["", *interval_header(self.alpha)], rows=[row])
+        return Layout(
+            title=self.title, panels=[panel], notes=[BRACKET_NOTE] * self._value.bracketed
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ValueTest(Table):
+    """The test that a value equals ``null``. It rejects exactly when the interval excludes it."""
+
+    interval: ValueInterval
+    null: float
+    _pvalues: tuple[float, float, float]
+
+    @property
+    def pvalue(self) -> float:
+        """The two-sided p-value."""
+        return self._pvalues[0]
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The two-, left- and right-sided p-values."""
+        return pd.DataFrame({"pvalue": self._pvalues}, index=list(SIDES))
+
+    def _layout(self) -> Layout:
+        null = numbers.number(float(self.null))
+        alternatives = (f"differs from {null}", f"is below {null}", f"is above {null}")
+        rows = [
+            [text, numbers.pvalue(p)] for text, p in zip(alternatives, self._pvalues, strict=True)
+        ]
+        return Layout(
+            title=self.interval.title, panels=[Panel(header=["Alternative", "p-value"], rows=rows)]
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ValueTable(Table):
+    """The paper's Table 4: the gains of the learned rule, always acting and acting at random."""
+
+    intervals: tuple[ValueInterval, ...]
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """A row for each rule."""
+        return pd.concat([interval.frame for interval in self.intervals])
+
+    def header(self) -> list[str]:
+        """:meta private:"""
+        return ["", *(interval.rule for interval in self.intervals)]
+
+    def rows(self) -> list[list[str]]:
+        """:meta private:"""
+        write, level = precision(self.intervals), numbers.level(self.intervals[0].alpha)
+        return [
+            ["Estimated gain", *(write(interval.estimate) for interval in self.intervals)],
+            [f"{level} interval", *(write.interval(*interval) for interval in self.intervals)],
+        ]
+
+    def _layout(self) -> Layout:
+        first, panel = self.intervals[0], Panel(header=self.header(), rows=self.rows())
+        return Layout(title=first.title, panels=[panel], notes=first._layout().notes)
+
+
+def interval_header(alpha: float) -> list[str]:
+    """The headings of `ValueInterval.cells`."""
+    return ["In sample", "Held out", "Std. err.", f"{numbers.level(alpha)} interval"]
+
+
+def precision(intervals: "list[ValueInterval] | tuple[ValueInterval, ...]") -> Precision:
+    """Decimals that suit the standard errors."""
+    return Precision.of([interval.se or interval.estimate for interval in intervals])
