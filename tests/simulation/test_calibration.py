@@ -90,21 +90,21 @@ def test_under_a_budget_the_target_changes_sign_at_the_budgets_quantile():
 
 def test_a_replication_measures_what_a_user_would_compute():
     design = two_groups([-0.3, 0.2])
-    draws = replicate(design, 200, Calibration(alpha=0.5), replications=12, progress=False)
+    draws = replicate(design, 200, Calibration(alpha=0.4), replications=12, progress=False)
     target = population_fit(design, 200)
     for row, child in zip(draws.itertuples(), np.random.SeedSequence(0).spawn(12), strict=True):
         rng = np.random.default_rng(child)
         data = design.sample(200, rng)
         fit = design.fit(data, seed=rng)
         learned = fit.decide(pd.DataFrame({"x": [0, 1]})).to_numpy(float) @ [-0.15, 0.1]
-        interval = fit.value_ci(alpha=0.5, relative_to="nobody")
+        interval = fit.value_ci(alpha=0.4, relative_to="nobody")
         assert row.regret == pytest.approx(0.1 - learned, abs=0.005)
         assert row.covers_optimal == (interval.lower <= 0.1 <= interval.upper)
         assert row.covers_learned == (interval.lower <= learned <= interval.upper)
         if interval.se > 0:
-            assert row.width == pytest.approx(row.width_ratio * 2 * norm.ppf(0.75) * interval.se)
-        assert row.power_random == (fit.test_against("random").pvalue <= 0.5)
-        lower = fit.band(design.at, alpha=0.5, side="lower").frame["lower"]
+            assert row.width == pytest.approx(row.width_ratio * 2 * norm.ppf(0.8) * interval.se)
+        assert row.power_random == (fit.test_against("random").pvalue <= 0.4)
+        lower = fit.band(design.at, alpha=0.4, side="lower").frame["lower"]
         assert row.band_lower == (lower <= target(data)).all()
     assert draws[["covers_optimal", "band_lower", "power_random"]].nunique().eq(2).all()
 
