@@ -67,7 +67,8 @@ def check_count(option: str, value: object, least: int, most: int) -> None:
         or not isinstance(value, Integral)
         or not least <= int(value) <= most
     ):
-        raise PolicyError(f"{option}={value!r} must be a whole number from {least} to {most:,}.")
+        span = f"from {least} to {most:,}" if most < 2**64 else f"from {least} up"
+        raise PolicyError(f"{option}={value!r} must be a whole number {span}.")
 
 
 def check_share(option: str, value: object) -> None:

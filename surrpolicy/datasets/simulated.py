@@ -29,6 +29,7 @@ def job_training(n: int = 10_000, seed: int = 0) -> pd.DataFrame:
     ['y', 'a', 'edu', 'earn']
     """
     check_count("n", n, 1, 100_000_000)
+    check_count("seed", seed, 0, 2**128)
     rng = np.random.default_rng(seed)
     edu = rng.choice(np.arange(7, 19), n, p=EDUCATION_COUNTS / EDUCATION_COUNTS.sum())
     earn = (rng.random(n) < 0.72) * np.round(24_000 * rng.beta(1, 4.4, n))

@@ -15,11 +15,12 @@ import pandas as pd
 from surrpolicy.core.rows import Array, Block, Rows
 from surrpolicy.errors import PolicyError, listing
 from surrpolicy.formula.arms import is_label, key_of
+from surrpolicy.formula.code import invoke
 from surrpolicy.formula.columns import as_labels, as_numbers, column, normalise
 from surrpolicy.formula.expression import Term, parse_term
 from surrpolicy.formula.request import is_dask
 from surrpolicy.formula.split import STRING, Parser, caller_scope, syntax_tree
-from surrpolicy.formula.study import RowFunction, Study, align
+from surrpolicy.formula.study import RowFunction, Study, align, shape_of
 
 _STRING_OR_OPERATOR = re.compile(f"({STRING.pattern})|[&|]")
 
@@ -55,7 +56,7 @@ class Benchmarks:
         if isinstance(given, str) and (word := given.strip().casefold()) in self.named:
             name, chance = self.named[word]
             return rows, Benchmark(name=name, chance=chance)
-        if isinstance(given, Real):
+        if isinstance(given, Real | np.bool_):
             if not 0 <= float(given) <= 1:
                 raise PolicyError(f"The benchmark {given} must be a probability, from 0 to 1.")
             return rows, Benchmark(name=f"random ({float(given):.3g})", chance=float(given))
@@ -64,7 +65,8 @@ class Benchmarks:
 
     def _reader(self, given: Any) -> tuple[str, RowFunction]:
         if isinstance(given, str):
-            name, source = given, partial(_evaluate, self._condition(given))
+            self._check_known_beforehand(term := self._condition(given))
+            name, source = given, partial(_evaluate, term)
         elif hasattr(given, "acts"):
             name, source = "given rule", partial(_call, given.acts, True)
         elif callable(given):
@@ -90,10 +92,21 @@ class Benchmarks:
             raise PolicyError(f"{text!r} is neither a benchmark nor a column. {self._choices()}")
         # As in DataFrame.query, & and | bind more loosely than comparisons.
         spelled = _STRING_OR_OPERATOR.sub(lambda m: m[1] or {"&": " and ", "|": " or "}[m[0]], text)
-        term = parse_term(
-            _Elementwise().visit(syntax_tree(spelled)), columns, {**_LOGIC, **caller_scope()}
-        )
-        return replace(term, name=text)
+        tree = _Elementwise().visit(syntax_tree(spelled))
+        rows = None if is_dask(self.study.data) else len(self.study.data)
+        return replace(parse_term(tree, columns, caller_scope(), rows), name=text)
+
+    def _check_known_beforehand(self, term: Term) -> None:
+        """Doubly robust scores value only rules that look at neither treatment nor outcome."""
+        reader = self.study.coding.reader
+        if reader.binary is None or "outcome" not in reader.numbers:
+            return
+        for answer in (reader.binary, reader.numbers["outcome"]):
+            if set(term.columns).issuperset(answer.columns):
+                raise PolicyError(
+                    f"The benchmark {term.name!r} uses {answer.name!r}, the outcome or the "
+                    "treatment. A rule may use only what is known beforehand."
+                )
 
     def _choices(self) -> str:
         return (
@@ -102,54 +115,29 @@ class Benchmarks:
         )
 
 
-def _compare(operator: str, left: Any, right: Any) -> Any:
-    """``==``, ``!=`` or ``in``, refusing a match between text and numbers, which is never true."""
-    wanted = list(right) if operator == "in" else [right]
-    if isinstance(left, pd.Series) and not isinstance(right, pd.Series) and len(left):
-        kinds = {isinstance(value, str) for value in wanted}
-        if kinds and not kinds & {isinstance(value, str) for value in left.unique()}:
-            raise ValueError(
-                f"it matches text against numbers, {listing(left[:1])} and {listing(wanted)}"
-            )
-    return left.isin(wanted) if operator == "in" else left == right
-
-
-_LOGIC = {
-    "_all": np.logical_and,
-    "_any": np.logical_or,
-    "_not": np.logical_not,
-    "_compare": _compare,
-}
-
-
 class _Elementwise(ast.NodeTransformer):
     """Makes ``and``, ``or``, ``not``, ``in`` and chained comparisons work row by row."""
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
-        join = partial(_invoke, "_all" if isinstance(node.op, ast.And) else "_any")
+        join = partial(invoke, "both" if isinstance(node.op, ast.And) else "either")
         return reduce(join, map(self.visit, node.values))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        if isinstance(node.op, ast.Not | ast.Invert):
-            return _invoke("_not", self.visit(node.operand))
+        if isinstance(node.op, ast.Not):
+            return invoke("negation", self.visit(node.operand))
         return self.generic_visit(node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         sides = [self.visit(side) for side in (node.left, *node.comparators)]
         links = map(_link, deepcopy(sides), node.ops, sides[1:])
-        return reduce(partial(_invoke, "_all"), links)
+        return reduce(partial(invoke, "both"), links)
 
 
 def _link(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> ast.expr:
-    if not isinstance(operator, ast.In | ast.NotIn | ast.Eq | ast.NotEq):
+    if not isinstance(operator, ast.In | ast.NotIn):
         return ast.Compare(left, [operator], [right])
-    kind = "in" if isinstance(operator, ast.In | ast.NotIn) else "=="
-    match = _invoke("_compare", ast.Constant(kind), left, right)
-    return _invoke("_not", match) if isinstance(operator, ast.NotIn | ast.NotEq) else match
-
-
-def _invoke(function: str, *arguments: ast.expr) -> ast.expr:
-    return ast.Call(ast.Name(function, ast.Load()), list(arguments), [])
+    match = invoke("among", left, right)
+    return invoke("negation", match) if isinstance(operator, ast.NotIn) else match
 
 
 def _evaluate(term: Term, frame: pd.DataFrame, kept: Array) -> pd.Series:
@@ -157,7 +145,7 @@ def _evaluate(term: Term, frame: pd.DataFrame, kept: Array) -> pd.Series:
         return column(frame, term.columns[0])[kept]
     sources = {name: normalise(column(frame, name), name)[kept] for name in term.columns}
     for name, values in sources.items():
-        if not term.handles_missing and (gaps := np.count_nonzero(pd.isna(values))):
+        if name in term.required and (gaps := np.count_nonzero(pd.isna(values))):
             raise PolicyError(
                 f"The benchmark {term.name!r} needs {name!r}, which is missing in {gaps:,} of the "
                 f"rows used. Say what to do with them, as in {name}.fillna(0)."
@@ -174,7 +162,7 @@ def _call(
 
 
 def _pick(values: Any, frame: pd.DataFrame, kept: Array) -> pd.Series:
-    if np.shape(values) == (kept.sum(),) and not kept.all():
+    if shape_of(values) == (kept.sum(),) and not kept.all():
         return align(values, frame[kept], "The benchmark")
     return align(values, frame, "The benchmark")[kept]
 
@@ -194,8 +182,19 @@ def _chances(
         )
     if pd.api.types.infer_dtype(series) != "boolean":
         named = as_labels(values)
-        if {key_of(x) for x in named.categories[:3]} <= set(map(key_of, labels)):
+        keys = list(map(key_of, labels))
+        if all(key_of(label) in keys for label in named.categories):
+            if keys == [1, 0]:
+                raise PolicyError(
+                    f"The benchmark {name!r} holds 0 and 1, but here 0 is the treated arm, so it "
+                    "could be read both ways. Give True where it treats and False elsewhere."
+                )
             return 1.0 * is_label(named, labels[1])
+        if words := [x for x in named.categories[:100] if isinstance(key_of(x), str)]:
+            raise PolicyError(
+                f"The benchmark {name!r} has the values {listing(words)}. It must give True or "
+                f"False, a probability, or one of the actions {listing(labels)} for each row."
+            )
     chances = as_numbers(values, name)
     if (bad := chances[(chances < 0) | (chances > 1)]).size:
         raise PolicyError(

@@ -1,12 +1,14 @@
 """Any pandas column as numbers or as labels, and the checks that tell which was meant."""
 
 import datetime
+import json
 import re
 from collections.abc import Collection, Hashable, Iterable
 from decimal import Decimal
 from keyword import iskeyword
 from numbers import Real
 from typing import Any, TypeAlias
+from unicodedata import is_normalized
 
 import numpy as np
 import pandas as pd
@@ -21,7 +23,6 @@ Values: TypeAlias = "Array | pd.Categorical"
 MOST_LEVELS = 1_000
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DATES = (datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime64)
-_BLANK = {"", "."}
 _NUMBER_TEXT = re.compile(r"[\s$€£¥(+\u2212-]*[.,]?\d[\d.,\s'\u2019]*([eE][+-]?\d+)?[\s%)$€£-]*")
 _DATE_TEXT = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.]\d\d?[-/.]|[- ]?[A-Za-z]{3,9}[- ]?)(\d\d){1,2}"
@@ -61,9 +62,13 @@ def normalise(series: pd.Series, name: Hashable) -> Values:
         numbers = distinct.astype(float)
         if not (declared and 2 < len(numbers) <= MOST_LEVELS and (numbers % 1 == 0).all()):
             return np.append(numbers, np.nan)[codes]
-    if len(distinct) and isinstance(distinct[0], _DATES):
-        raise _date_error(name, distinct)
+    if dates := [value for value in distinct if isinstance(value, _DATES)]:
+        raise _date_error(name, dates)
     merged, labels = pd.factorize(np.array([clean(value) for value in distinct], dtype=object))
+    if "." in labels and not _mostly_numbers([label for label in labels if label != "."]):
+        # Among words, Stata's mark for a missing value can mean nothing else.
+        words = [None if label == "." else label for label in labels]
+        merged, labels = pd.factorize(np.array([*words, None], dtype=object)[merged])
     if not declared and all(isinstance(label, float) for label in labels):
         return np.append(labels.astype(float), np.nan)[merged[codes] * (codes >= 0) - (codes < 0)]
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], pd.Index(labels, dtype=object))
@@ -74,7 +79,7 @@ def clean(value: Any) -> float | str | None:
     if isinstance(value, Real | Decimal | np.bool_):
         return float(value)
     text = " ".join(str(value).split())
-    return None if text in _BLANK else text
+    return text or None
 
 
 def group_codes(series: pd.Series, name: Hashable) -> Array:
@@ -82,6 +87,7 @@ def group_codes(series: pd.Series, name: Hashable) -> Array:
     codes, distinct = _factorize(series, name)
     if types.infer_dtype(distinct) not in _NUMBERS:
         texts = [clean(str(label)) for label in distinct]
+        texts = [None if text == "." else text for text in texts]
         codes = np.append(pd.factorize(np.array(texts, dtype=object))[0], -1)[codes]
     return np.where(codes < 0, np.nan, codes)
 
@@ -123,8 +129,7 @@ def check_categories(labels: Collection[float | str], name: Hashable) -> None:
         return
     if 2 * sum(bool(_DATE_TEXT.fullmatch(text)) for text in texts) > len(labels):
         raise _date_error(name, texts)
-    numeric = len(labels) - sum(not _NUMBER_TEXT.fullmatch(text) for text in texts)
-    if 2 * numeric >= len(labels):
+    if _mostly_numbers(labels):
         raise _text_error(name, texts, f" If categories are meant, write C({quoted(name)}).")
     spellings: dict[str, str] = {}
     for text in texts:
@@ -137,8 +142,16 @@ def check_categories(labels: Collection[float | str], name: Hashable) -> None:
 
 def quoted(name: Hashable) -> str:
     """A column's name as a formula must spell it."""
-    plain = isinstance(name, str) and name.isidentifier() and not iskeyword(name)
-    return str(name) if plain else f"Q({name!r})" if '"' in str(name) else f'Q("{name}")'
+    if not isinstance(name, str):
+        return f"Q({name})"
+    # Python rewrites some letters in a bare name, such as the micro sign.
+    plain = name.isidentifier() and not iskeyword(name) and is_normalized("NFKC", name)
+    return name if plain else f"Q({json.dumps(name, ensure_ascii=False)})"
+
+
+def _mostly_numbers(labels: Collection[float | str]) -> bool:
+    words = sum(isinstance(x, str) and x != "." and not _NUMBER_TEXT.fullmatch(x) for x in labels)
+    return len(labels) > 0 and 2 * words <= len(labels)
 
 
 def _factorize(series: pd.Series, name: Hashable) -> tuple[Array, Array]:

@@ -8,6 +8,9 @@ from numpy.typing import ArrayLike
 
 from surrpolicy.core.basis import legendre_rows
 from surrpolicy.core.rows import Array
+from surrpolicy.errors import PolicyError, check_count
+
+_MOST_K = 100
 
 
 @dataclass
@@ -30,12 +33,15 @@ class Legendre:
 
     def memorize_chunk(self, x: ArrayLike, k: int = 3) -> None:
         """Widen the range to hold these values."""
+        check_count("k", k, 2, _MOST_K)
         values = np.asarray(x, dtype=float)
         self.low = float(np.nanmin(values, initial=self.low))
         self.high = float(np.nanmax(values, initial=self.high))
 
     def memorize_finish(self) -> None:
-        """The range is all there is to learn."""
+        """Refuse a range that cannot be mapped to [-1, 1]."""
+        if not 0 < self.high - self.low < np.inf:
+            raise PolicyError("legendre() needs finite values that are not all the same.")
 
     def transform(self, x: ArrayLike, k: int = 3) -> Array:
         """An ``(n, k - 1)`` array of the polynomials."""

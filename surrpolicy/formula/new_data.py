@@ -29,7 +29,7 @@ def read_covariates(
     names = {name: None for variable in variables for name in variable.term.columns}
     sources = {name: normalise(column(frame, name), name) for name in names}
     complete = np.ones(len(frame), bool)
-    for name in {n for v in variables if not v.term.handles_missing for n in v.term.columns}:
+    for name in {name for variable in variables for name in variable.term.required}:
         complete &= ~pd.isna(sources[name])
     if not complete.all():
         sources = {name: values[complete] for name, values in sources.items()}

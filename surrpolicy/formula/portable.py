@@ -4,7 +4,6 @@ A tree is a number, a string, ``{"column": name}`` or ``{"op": name, "args": [tr
 """
 
 import ast
-import operator
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -16,7 +15,9 @@ import patsy.builtins
 import patsy.state
 
 from surrpolicy.errors import PolicyError
-from surrpolicy.formula.expression import COLUMNS, Code, Term
+from surrpolicy.formula import operators
+from surrpolicy.formula.code import COLUMNS, Code
+from surrpolicy.formula.expression import Term
 
 _ONE = "abs ceil exp expm1 floor log log10 log1p log2 negative sign sqrt square cbrt"
 _ONE += " arcsinh sin cos tanh isnan logical_not"
@@ -25,8 +26,11 @@ _TWO += " less less_equal greater greater_equal logical_and logical_or"
 OPERATIONS: dict[str, tuple[Callable[..., Any], int]] = {
     **{name: (getattr(np, name), 1) for name in _ONE.split()},
     **{name: (getattr(np, name), 2) for name in _TWO.split()},
-    "equal": (operator.eq, 2),
-    "not_equal": (operator.ne, 2),
+    "equal": (operators.equal, 2),
+    "not_equal": (operators.not_equal, 2),
+    "and": (operators.both, 2),
+    "or": (operators.either, 2),
+    "not": (operators.negation, 1),
     "clip": (np.clip, 3),
     "where": (np.where, 3),
 }
@@ -43,22 +47,9 @@ _SYNTAX = {
     ast.LtE: "less_equal",
     ast.Gt: "greater",
     ast.GtE: "greater_equal",
-    ast.Eq: "equal",
-    ast.NotEq: "not_equal",
-    ast.BitAnd: "logical_and",
-    ast.BitOr: "logical_or",
-    ast.Invert: "logical_not",
 }
-_LOGICAL = {"logical_and", "logical_or", "logical_not"}
-_TRUTHS = _LOGICAL | {
-    "less",
-    "less_equal",
-    "greater",
-    "greater_equal",
-    "equal",
-    "not_equal",
-    "isnan",
-}
+# On text these repeat or format it, so that a short file could ask for any amount of memory.
+_NOT_ON_TEXT = {"multiply", "mod", "square", "power"}
 _MOST_DEPTH = 100
 
 
@@ -77,23 +68,25 @@ def to_tree(term: Term) -> Any:
     if not isinstance(term.code, Code):
         return term.code.root if isinstance(term.code, Tree) else None
     try:
-        return _convert(ast.parse(term.code.source, mode="eval").body, term.code.scope())
-    except (LookupError, AttributeError, ValueError):
+        tree = _convert(ast.parse(term.code.source, mode="eval").body, term.code.scope())
+        tree_columns(tree)
+    except (LookupError, AttributeError, TypeError, ValueError):
         raise PolicyError(
             f"A rule that uses {term.name!r} cannot be saved: its file may hold only arithmetic, "
             "comparisons, center, standardize and NumPy's common functions, such as np.log1p. Make "
             "that term a column and fit again."
         ) from None
+    return tree
 
 
 def tree_columns(tree: Any, depth: int = 0) -> list[Hashable]:
     """The columns that a tree reads. Raises ``ValueError`` if it is not a tree."""
     match tree:
-        case float() | int() | str():
+        case float() | int() | str() if depth:
             return []
-        case {"column": str() | int() as name}:
+        case {"column": str() | int() as name} if len(tree) == 1:
             return [name]
-        case {"op": str(name), "args": list(args)} if depth < _MOST_DEPTH:
+        case {"op": str(name), "args": list(args)} if len(tree) == 2 and depth < _MOST_DEPTH:
             if name in OPERATIONS and OPERATIONS[name][1] == len(args):
                 return [column for part in args for column in tree_columns(part, depth + 1)]
     raise ValueError("a transform is not one of those allowed")
@@ -104,14 +97,16 @@ def _evaluate(tree: Any, columns: Mapping[Hashable, pd.Series]) -> Any:
         return tree if isinstance(tree, str) else np.float64(tree)
     if "column" in tree:
         return columns[tree["column"]].to_numpy()
-    return OPERATIONS[tree["op"]][0](*(_evaluate(part, columns) for part in tree["args"]))
+    args = [_evaluate(part, columns) for part in tree["args"]]
+    if tree["op"] in _NOT_ON_TEXT and any(np.asarray(x).dtype.kind in "OU" for x in args):
+        raise ValueError(f"{tree['op']} needs numbers, not text")
+    if tree["op"] == "negative" and np.asarray(args[0]).dtype == bool:
+        return ~args[0]  # As pandas does.
+    return OPERATIONS[tree["op"]][0](*args)
 
 
 def _apply(name: str, *args: Any) -> dict[str, Any]:
     if OPERATIONS[name][1] != len(args):
-        raise ValueError(name)
-    # On integers, & and | work bit by bit, which the logical operations would not reproduce.
-    if name in _LOGICAL and not all(isinstance(a, dict) and a.get("op") in _TRUTHS for a in args):
         raise ValueError(name)
     return {"op": name, "args": list(args)}
 
@@ -129,7 +124,7 @@ def _convert(node: ast.expr, scope: Mapping[str, Any]) -> Any:
         case ast.Call():
             return _convert_call(node, scope)
     value = node.value if isinstance(node, ast.Constant) else _resolve(node, scope)
-    if isinstance(value, Real) and np.isfinite(float(value)):
+    if isinstance(value, Real | np.bool_) and np.isfinite(float(value)):
         return float(value)
     if isinstance(value, str):
         return value
@@ -144,7 +139,8 @@ def _convert_call(node: ast.Call, scope: Mapping[str, Any]) -> Any:
         options = {str(word.arg): ast.literal_eval(word.value) for word in node.keywords}
         # Both transforms are straight lines, so two distant points fix them.
         at_zero, far = function(np.array([0.0, 2.0**40]), *args[1:], **options)
-        return _apply("add", _apply("multiply", args[0], (far - at_zero) / 2.0**40), at_zero)
+        scaled = _apply("multiply", args[0], float(far - at_zero) / 2.0**40)
+        return _apply("add", scaled, float(at_zero))
     if node.keywords:
         raise ValueError(node.keywords)
     if function is patsy.builtins.I:

@@ -101,7 +101,7 @@ class Reader:
         terms = [*self.numbers.values(), *([self.binary] if self.binary else []), *self.covariates]
         names = {name: None for term in terms for name in term.columns}
         sources = {name: normalise(self._column(frame, name), name) for name in names}
-        needed = {name for term in terms if not term.handles_missing for name in term.columns}
+        needed = {name for term in terms for name in term.required}
         gaps = {name: pd.isna(values) for name, values in sources.items() if name in needed}
         clusters = arms = None
         if self.cluster is not None:

@@ -2,16 +2,17 @@
 
 import sys
 from collections.abc import Hashable, Mapping
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from surrpolicy.errors import PolicyError, check_choice, suggestion
+from surrpolicy.errors import PolicyError, check_choice, listing, suggestion
 from surrpolicy.formula.arms import ArmChoice
 from surrpolicy.formula.columns import require_column
-from surrpolicy.formula.expression import Term, is_vector
+from surrpolicy.formula.expression import Term
 from surrpolicy.formula.reader import Reader
 from surrpolicy.formula.split import Covariates, Parser, caller_scope, mentioned_names
 from surrpolicy.formula.study import LEAST_ROWS, Study, align
@@ -29,10 +30,10 @@ def as_frame(data: Any) -> Any:
     if isinstance(data, pd.DataFrame) or is_dask(data):
         return data
     if not isinstance(data, Mapping):
-        raise PolicyError(
-            f"The data must be a DataFrame, not {type(data).__name__}. Read a file with pandas "
-            "first."
-        )
+        remedy = "Read a file or convert a table with pandas first."
+        if isinstance(data, pd.Series):
+            remedy = "For one row, pass row.to_dict(); for one column, column.to_frame()."
+        raise PolicyError(f"The data must be a DataFrame, not {type(data).__name__}. {remedy}")
     try:
         return pd.DataFrame(data, index=None if any(map(np.ndim, data.values())) else [0])
     except ValueError as error:
@@ -46,7 +47,8 @@ class Request:
         self._scope = caller_scope()
         self._from_scope = data is None
         self.frame = self._scope_frame(formula) if data is None else _snapshot(as_frame(data))
-        self.parser = Parser(self.frame.columns, self._scope)
+        rows = None if is_dask(self.frame) else len(self.frame)
+        self.parser = Parser(self.frame.columns, self._scope, rows)
         self.numbers: dict[str, Term] = {}
         self._extras: dict[Hashable, pd.Series] = {}
 
@@ -61,10 +63,12 @@ class Request:
 
     def number_or_column(self, key: str, option: str, value: Any) -> float | None:
         """The number, if the value is one. Otherwise the rows get the column ``key``."""
-        if isinstance(value, Real) and not isinstance(value, bool):
+        if isinstance(value, Real | Decimal) and not isinstance(value, bool):
             if not np.isfinite(float(value)):
                 raise PolicyError(f"{option}={value} must be a finite number.")
             return float(value)
+        if not np.iterable(value):
+            raise PolicyError(f"{option}={value!r} must be a number, a column's name or an array.")
         self.numbers[key] = Term.of_column(self._per_row(option, value))
         return None
 
@@ -82,6 +86,13 @@ class Request:
         """Check the data and turn it into blocks."""
         check_choice("missing", missing, ("drop", "raise"))
         self.refuse_on_dask(cluster=cluster)
+        if controls is not None and controls.interactions:
+            raise PolicyError(
+                "The controls spell out a product of "
+                f"{listing(sorted(controls.interactions[0]))}, but the nuisance models choose "
+                "their own. Join controls with +, and write I(x * z) or make a column to insist "
+                "on one."
+            )
         named = {term.name for term in policy.terms}
         others = tuple(t for t in (controls or Covariates()).terms if t.name not in named)
         responses = [t for key, t in self.numbers.items() if key in ("outcome", "cost1", "cost0")]
@@ -112,6 +123,8 @@ class Request:
             value = self._scope[value]
         if is_dask(self.frame):
             raise PolicyError(f"With a Dask frame, {option}= must be the name of a column.")
+        if not np.iterable(value):
+            raise PolicyError(f"{option}={value!r} must be a column's name or an array.")
         name = f"{option}="
         self._extras[name] = align(value, self.frame, name)
         return name
@@ -134,8 +147,12 @@ class Request:
 
 
 def _is_column(value: Any) -> bool:
-    listed = isinstance(value, list | tuple | np.ndarray) and np.ndim(value) == 1
-    return np.ndim(value) == 1 if is_vector(value) else listed and len(value) >= LEAST_ROWS
+    if isinstance(value, list | tuple | range):
+        return len(value) >= LEAST_ROWS and not isinstance(value[0], list | tuple | np.ndarray)
+    arrays = np.ndarray, pd.Index, pd.api.extensions.ExtensionArray
+    return isinstance(value, pd.Series) or (
+        isinstance(value, arrays) and value.ndim == 1 and len(value) >= LEAST_ROWS
+    )
 
 
 def _snapshot(frame: Any) -> Any:

@@ -18,6 +18,8 @@ from surrpolicy.formula.expression import Term, parse_term
 MOST_CHARACTERS = 100_000
 STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 _MOST_PRODUCTS = 10
+_MOST_DEPTH = 50
+_NOT_IN_TERMS = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,10 +32,11 @@ class Covariates:
 
 @dataclass(frozen=True, eq=False)
 class Parser:
-    """Turns formula text into terms on the given columns."""
+    """Turns formula text into terms on the given columns. ``rows`` is the data's length."""
 
     columns: Collection[Hashable]
     scope: Mapping[str, Any]
+    rows: int | None = None
 
     def split(self, formula: str, shape: str, counts: Collection[int]) -> list[str]:
         """The left side, then each part of the right side. ``shape`` is shown if they are amiss."""
@@ -75,6 +78,9 @@ class Parser:
     def covariates(self, text: str) -> Covariates:
         """A part that holds any number of terms."""
         terms: dict[str, Term] = {}
+        for piece in cut(text, "+"):
+            if piece.isdecimal() and piece != "1":
+                self._check_not_column(piece)
         groups = [
             [terms.setdefault(code, self.term(code)).name for code in group]
             for group in _factor_groups(text)
@@ -92,7 +98,11 @@ class Parser:
 
     def term(self, text: str) -> Term:
         """One expression."""
-        return parse_term(syntax_tree(text), self.columns, self.scope)
+        return parse_term(syntax_tree(text), self.columns, self.scope, self.rows)
+
+    def _check_not_column(self, number: str) -> None:
+        for name in (name for name in self.columns if str(name) == number):
+            raise PolicyError(f"The column {name!r} must be written {quoted(name)} in a formula.")
 
     def _single(self, tree: ast.expr, role: str) -> Term:
         if isinstance(tree, ast.BinOp | ast.Tuple):
@@ -100,7 +110,7 @@ class Parser:
             raise PolicyError(
                 f"The {role} {text!r} must be one term. For arithmetic write I({text})."
             )
-        return parse_term(tree, self.columns, self.scope)
+        return parse_term(tree, self.columns, self.scope, self.rows)
 
 
 def caller_scope() -> Mapping[str, Any]:
@@ -114,7 +124,8 @@ def caller_scope() -> Mapping[str, Any]:
 
 def mentioned_names(formula: str) -> list[Hashable]:
     """Every name that a formula could mean as a column."""
-    quoted_names = [match[1:-1] for match in STRING.findall(formula) if f"Q({match})" in formula]
+    calls = re.findall(rf"\bQ\(\s*({STRING.pattern})", formula)
+    quoted_names = [text[1:-1] for text in calls]
     words = re.findall(r"(?<![\w.])[^\W\d]\w*(?![\w(])", STRING.sub("''", formula))
     return list(dict.fromkeys([*words, *quoted_names]))
 
@@ -130,12 +141,13 @@ def syntax_tree(text: str) -> ast.expr:
     """The tree of one Python expression."""
     try:
         tree = ast.parse(f"({text})", mode="eval").body
-        if _depth(tree) > 50:
+        if _depth(tree) > _MOST_DEPTH:
             raise RecursionError
-        if any(isinstance(node, ast.NamedExpr | ast.Yield | ast.Await) for node in ast.walk(tree)):
+        if any(isinstance(node, _NOT_IN_TERMS) for node in ast.walk(tree)):
             raise SyntaxError
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         hint = " Only highdim_policy takes '.' for every other column." if text == "." else ""
+        hint += " To compare, write ==." * bool(re.search(r"(?<![=<>!])=(?!=)", text))
         raise PolicyError(
             f"{text[:200]!r} is not a valid term. Join terms with +, and write a name with spaces "
             f'or symbols as Q("name").{hint}'
@@ -160,6 +172,8 @@ def _outline(text: str) -> str:
         depth -= character in ")]}"
         if depth < 0 or character in "'\"":
             break
+        if depth > _MOST_DEPTH:
+            raise PolicyError(f"{text[:200]!r} is nested too deeply. Make its terms columns.")
         kept.append(character if depth == 0 else "_")
         depth += character in "([{"
     if depth or len(kept) < len(text):
@@ -167,20 +181,41 @@ def _outline(text: str) -> str:
     return "".join(kept)
 
 
+def _operators(text: str) -> str:
+    """The outline, but seeing into the brackets that only group terms."""
+    outline = _outline(text)
+    for group in reversed(list(re.finditer(r"(?:^|[-+*/:^])\s*\((_*)\)", outline))):
+        start, end = group.span(1)
+        outline = outline[:start] + _operators(text[start:end]) + outline[end:]
+    return outline
+
+
+def _check_operators(text: str) -> None:
+    """Refuse operators that look like arithmetic but that patsy would read as something else."""
+    outline = _operators(text)
+    if "^" in outline or re.search(r"(\w|\((\w\(_*\)|[^+()])*\))\s*\*\*", outline):
+        raise PolicyError(f"In {text!r}, a power must be written I(x**2). k sets the polynomials.")
+    if "/" in outline:
+        raise PolicyError(f"In {text!r}, a ratio must be written I(x / z).")
+    if re.search(r"-\s*1\s*($|\+)|(^|\+)\s*0\s*($|\+)", outline):
+        raise PolicyError(f"A rule always has an intercept. Remove '- 1' or '0' from {text!r}.")
+    if "-" in outline:
+        raise PolicyError(
+            f"In {text!r}, a difference must be written I(x - z). To leave out products, use "
+            "interactions=."
+        )
+    if any(_operators(piece).count("*") > _MOST_PRODUCTS for piece in cut(text, "+")):
+        raise PolicyError(f"A term may have at most {_MOST_PRODUCTS} products. Use interactions=.")
+    if re.search(r"\*\*(?!\s*[123]\b)", outline):
+        raise PolicyError(f"In {text!r}, the power of a sum may be at most 3. Use interactions=.")
+
+
 def _factor_groups(text: str) -> list[list[str]]:
     """The code of each factor of each term, as patsy expands them."""
     pieces = cut(text, "+")
     if all(piece.isidentifier() for piece in pieces):
         return [[piece] for piece in pieces]
-    outline = _outline(text)
-    if re.search(r"(\w|\w\(_*\))\s*(\*\*|\^)", outline):
-        raise PolicyError(f"In {text!r}, a power must be written I(x**2). k sets the polynomials.")
-    if re.search(r"[\w)]\s*/\s*[\w(]", outline):
-        raise PolicyError(f"In {text!r}, a ratio must be written I(x / z).")
-    if any(_outline(piece).count("*") > _MOST_PRODUCTS for piece in pieces):
-        raise PolicyError(f"A term may have at most {_MOST_PRODUCTS} products. Use interactions=.")
-    if re.search(r"\*\*\s*([4-9]|\d\d)", outline):
-        raise PolicyError(f"In {text!r}, the power of a sum may be at most 3. Use interactions=.")
+    _check_operators(text)
     try:
         description = patsy.ModelDesc.from_formula(text)
     except Exception as error:  # patsy passes on whatever the tokenizer raises.

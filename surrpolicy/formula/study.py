@@ -163,12 +163,17 @@ def align(values: Any, frame: pd.DataFrame, name: Hashable) -> pd.Series:
             f"{name} is a Series whose index does not match the data's. Align it, or pass "
             ".to_numpy() to match rows by position."
         )
-    if isinstance(values, Mapping | set) or np.shape(values) != (len(frame),):
+    if (shape := shape_of(values)) != (len(frame),):
         raise PolicyError(
             f"{name} must have one value for each of the data's {len(frame):,} rows, but its shape "
-            f"is {np.shape(values)}."
+            f"is {shape}. Give a list, an array or a Series."
         )
     return pd.Series(values, index=frame.index, copy=True)
+
+
+def shape_of(values: Any) -> tuple[int, ...]:
+    """An array's shape, or a list's length whatever it holds."""
+    return (len(values),) if isinstance(values, list | tuple) else np.shape(values)
 
 
 def _look_up(name: str, values: Array, block: Block) -> Block:

@@ -16,12 +16,14 @@ from surrpolicy.formula.columns import (
     as_labels,
     as_numbers,
     check_categories,
+    check_finite,
     quoted,
 )
 from surrpolicy.formula.expression import Term
 
 _ID_NAME = re.compile(
-    r"(.*[_. ])?(id|key|index|row)|id[_. ].*|.*(rec|hh|p|person|case|user|obs)id|unnamed: \d+"
+    r"(.*[_. ])?id|id[_. ].*|key|index|row|[pu]id|unnamed: \d+"
+    r"|.*(rec|hh|household|person|case|user|obs|school|student|patient|subject|customer|firm)id"
 )
 _FENCE = 3
 
@@ -65,9 +67,8 @@ class Variable:
         if self.levels is None:
             return as_numbers(values, self.name)
         labels, index = as_labels(values), {level: i for i, level in enumerate(self.levels)}
-        codes = np.array([*(index.get(x, -1) for x in labels.categories), -1], np.int16)[
-            labels.codes
-        ]
+        known = [*(index.get(label, -1) for label in labels.categories), -1]
+        codes = np.array(known, np.int16 if len(index) <= MOST_LEVELS else np.int32)[labels.codes]
         if not unseen_as_missing and (codes < 0).any():
             raise PolicyError(
                 f"{self.name!r} has the category {listing(pd.unique(labels[codes < 0]))}, which "
@@ -123,7 +124,8 @@ def key_for(term: Term) -> str:
 
 def check_levels(term: Term, levels: list[Any], n: float) -> None:
     """Refuse levels that are really numbers, dates or ids."""
-    if not term.categorical:
+    check_finite(np.array([x for x in levels if not isinstance(x, str)]), term.name)
+    if not term.categorical or "." in levels:
         check_categories(levels, term.name)
     if len(levels) > min(MOST_LEVELS, max(n / 2, 10)):
         raise PolicyError(

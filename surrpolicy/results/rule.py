@@ -10,6 +10,7 @@ import pandas as pd
 
 from surrpolicy.core.objectives import acts
 from surrpolicy.core.rows import BLOCK_ROWS, Array, take
+from surrpolicy.errors import PolicyError, listing
 from surrpolicy.formula.new_data import read_covariates
 from surrpolicy.formula.request import as_frame, is_dask
 from surrpolicy.formula.sieve import Sieve
@@ -82,7 +83,13 @@ class PolicyRule:
         g = np.full(len(frame), np.nan)
         for start in range(0, len(block["position"]), BLOCK_ROWS):
             piece = take(block, slice(start, start + BLOCK_ROWS))
-            g[piece["position"]] = self.sieve.matrix(piece) @ self.coef
+            with np.errstate(over="ignore", invalid="ignore"):
+                g[piece["position"]] = self.sieve.matrix(piece) @ self.coef
+        if lost := np.count_nonzero(complete & ~np.isfinite(g)):
+            raise PolicyError(
+                f"The rule overflows in {lost:,} rows. Check {listing(self.columns)} for huge "
+                "values."
+            )
         if not decide:
             return pd.Series(g, index=frame.index, name="g", copy=False)
         return decisions(self.labels, acts(g), complete, frame.index, nullable=nullable)

@@ -34,6 +34,13 @@ def write(path: str | PathLike[str], sieve: Sieve, coef: Array, labels: tuple[An
         "terms": [[list(factor) for factor in term] for term in sieve.products],
         "coefficients": coef.tolist(),
     }
+    try:
+        _rebuild(json.loads(json.dumps(rule, allow_nan=False)))
+    except (TypeError, ValueError) as error:
+        raise PolicyError(
+            f"The rule cannot be saved in a form that would load: {error}. Its columns need names "
+            "that are text or whole numbers, and its labels must be finite."
+        ) from None
     content = {"format": FORMAT, "version": VERSION, "sha256": checksum(rule), "rule": rule}
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
@@ -84,7 +91,7 @@ def _describe(axis: Axis) -> dict[str, Any]:
     term = axis.variable.term
     tree = to_tree(term)
     entry = {"name": term.name, "value": {"column": term.columns[0]} if tree is None else tree}
-    entry["handles_missing"] = term.handles_missing
+    entry["optional"] = list(term.optional)
     if axis.variable.levels is not None:
         return entry | {"levels": list(axis.variable.levels)}
     return entry | {"knots": list(axis.knots), "degree": "linear" if axis.linear else axis.width}
@@ -108,18 +115,22 @@ def _rebuild(rule: Any) -> tuple[Sieve, Array, tuple[Any, Any]]:
     _require(len({axis.variable.name for axis in axes}) == len(axes), "a covariate is repeated")
     _require(_are(list, terms), "a term is not a list")
     products = [tuple(_factor(factor, axes) for factor in term) for term in terms]
-    return Sieve(axes=axes, products=products), np.array(coef, float), (no, yes)
+    _require(all(len(dict(p)) == len(p) for p in products), "a term repeats a covariate")
+    coefficients = np.array(coef, float)
+    coefficients.flags.writeable = False
+    return Sieve(axes=axes, products=products), coefficients, (no, yes)
 
 
 def _axis(entry: Any) -> Axis:
     match entry:
-        case {"name": str(name), "value": dict(tree), "handles_missing": bool(handles_missing)}:
+        case {"name": str(name), "value": dict(tree), "optional": list(optional)}:
             columns = tuple(dict.fromkeys(tree_columns(tree)))
         case _:
             raise ValueError("a covariate lacks its name or value")
     _require(bool(columns), f"{name!r} uses no column")
+    _require(all(column in columns for column in optional), f"{name!r} has a bad optional column")
     code = None if "column" in tree else Tree(tree)
-    term = Term(name=name, columns=columns, code=code, handles_missing=handles_missing)
+    term = Term(name=name, columns=columns, code=code, optional=tuple(optional))
     match entry:
         case {"levels": list(levels)} if (
             _are(str | float, levels) and 1 < len(set(levels)) == len(levels) <= 1000
@@ -129,6 +140,8 @@ def _axis(entry: Any) -> Axis:
             _require(
                 all(a < b for a, b in pairwise(map(float, knots))), f"{name!r} has unordered knots"
             )
+            span = float(knots[-1]) - float(knots[0])
+            _require(1e-300 < span < 1e300, f"{name!r} has a range that cannot be scaled")
             linear = degree == "linear"
             _require(
                 linear or (type(degree) is int and 0 < degree < MOST_K),

@@ -1,0 +1,63 @@
+"""``==`` and the logical operators on columns, refusing what NumPy would quietly get wrong."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surrpolicy.errors import listing
+
+
+def equal(left: Any, right: Any) -> Any:
+    """``==``."""
+    _check_comparable(left, right)
+    return left == right
+
+
+def not_equal(left: Any, right: Any) -> Any:
+    """``!=``."""
+    return np.logical_not(equal(left, right))
+
+
+def among(left: pd.Series, right: Iterable[Any]) -> Any:
+    """``in``."""
+    wanted = [right] if isinstance(right, str) else list(right)
+    _check_comparable(left, np.array(wanted, dtype=object))
+    return left.isin(wanted)
+
+
+def both(left: Any, right: Any) -> Any:
+    """``&``."""
+    return _truth(left) & _truth(right)
+
+
+def either(left: Any, right: Any) -> Any:
+    """``|``."""
+    return _truth(left) | _truth(right)
+
+
+def negation(operand: Any) -> Any:
+    """``~``."""
+    return np.logical_not(_truth(operand))
+
+
+def _truth(values: Any) -> Any:
+    if not np.all((values == 1) | (values == 0)):
+        raise ValueError(
+            "and, or and not need true or false values. Put each comparison in brackets, as in "
+            "(x > 0) & (z < 1)"
+        )
+    return values == 1
+
+
+def _check_comparable(left: Any, right: Any) -> None:
+    """Refuse a match between text and numbers, which is never true."""
+    sides = [np.ravel(side) for side in (left, right)]
+    sides = [side[~pd.isna(side)] if side.dtype == object else side[:1] for side in sides]
+    sides = [side for side in sides if len(side) and not pd.isna(side[0])]
+    if len(sides) < 2 or isinstance(sides[0][0], str) == isinstance(sides[1][0], str):
+        return
+    if all(len({isinstance(value, str) for value in side}) == 1 for side in sides):
+        shown = " and ".join(listing(side[:1].tolist()) for side in sides)
+        raise ValueError(f"it matches text against numbers, {shown}. Make them of one type")
