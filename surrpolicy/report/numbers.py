@@ -1,7 +1,7 @@
 """Numbers as text. One that does not exist is shown as ``n/a``."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 ABSENT = "n/a"
@@ -37,7 +37,20 @@ def number(value: object) -> str:
     """A value that stands alone: a number to about four digits, or a label."""
     if not isinstance(value, float):
         return str(value)
-    return f"{value:z,.0f}" if value % 1 == 0 else Precision.of([value], 4)(value)
+    if value % 1 == 0 and abs(value) < 1e4:
+        return f"{value:z.0f}"  # It may be a year.
+    text = Precision.of([value], 4)(value)
+    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+
+def column(values: Sequence[object]) -> list[str]:
+    """Labels as they are, or numbers with the decimals that tell them apart."""
+    floats = [value for value in values if isinstance(value, float)]
+    if len(floats) < len(values) or len(set(floats)) < 2:
+        return list(map(number, values))
+    if all(value % 1 == 0 for value in floats):
+        return [f"{value:z,.0f}" if max(floats) >= 1e4 else number(value) for value in floats]
+    return list(map(Precision.of([max(floats) - min(floats)]), floats))
 
 
 def pvalue(value: float) -> str:
@@ -47,6 +60,8 @@ def pvalue(value: float) -> str:
 
 def percent(share: float) -> str:
     """A share, never rounded to 0% or 100% unless it is exactly that."""
+    if math.isnan(share):
+        return ABSENT
     if 1e-12 < share < 0.0005:
         return "<0.1%"
     return ">99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{share:.1%}"

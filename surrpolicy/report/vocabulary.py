@@ -5,7 +5,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Vocabulary:
-    """A problem's name for the rule, its two actions, its two constant rules and its value."""
+    """A problem's name for the rule, its two actions, its two constant rules and its value.
+
+    ``gain`` names a difference in value between two rules, and ``effect`` what acting gains at a
+    point.
+    """
 
     title: str
     act: str
@@ -13,6 +17,7 @@ class Vocabulary:
     everyone: str
     nobody: str
     value: str
+    gain: str
     effect: str
 
     @property
@@ -31,6 +36,7 @@ def treatment(outcome: str, *, minimize: bool, costly: bool) -> Vocabulary:
         everyone="treat everyone",
         nobody="treat nobody",
         value=f"{'minus the ' if minimize else ''}mean {outcome}{net}",
+        gain=f"{'fall' if minimize else 'rise'} in mean {outcome}{net}",
         effect=f"{'reduction in' if minimize else 'effect on'} {outcome}{net}",
     )
 
@@ -44,7 +50,8 @@ def prediction(choice: str, yes: object, no: object) -> Vocabulary:
         everyone=f"always predict {yes}",
         nobody=f"always predict {no}",
         value="share predicted correctly",
-        effect=f"P({yes}) - P({no})",
+        gain="rise in the share predicted correctly",
+        effect=f"P({choice} = {yes}) - P({choice} = {no})",
     )
 
 
@@ -57,6 +64,7 @@ def action(outcome: str) -> Vocabulary:
         everyone="always take action 1",
         nobody="always take action 0",
         value="mean payoff",
+        gain="rise in mean payoff",
         effect="extra payoff from action 1",
     )
 
@@ -68,6 +76,7 @@ COSTS = Vocabulary(
     everyone="always act",
     nobody="never act",
     value="minus the mean cost",
+    gain="fall in mean cost",
     effect="cost saved by acting",
 )
 

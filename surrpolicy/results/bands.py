@@ -11,10 +11,11 @@ from surrpolicy.inference.band import Limits
 from surrpolicy.report import numbers, plots
 from surrpolicy.report.numbers import Precision
 from surrpolicy.report.tables import Layout, Panel, Table
-from surrpolicy.report.vocabulary import Vocabulary
+from surrpolicy.report.vocabulary import Vocabulary, sentence_case
 
-_MOST_ROWS_SHOWN = 60
-_NULLS = {"two-sided": "zero", "lower": "at most zero", "upper": "at least zero"}
+_MOST_ROWS_SHOWN = 40
+_TWO = "two-sided"
+_NULLS = {_TWO: "zero", "lower": "at most zero", "upper": "at least zero"}
 COLUMNS = ("estimate", "se", "lower", "upper", "pointwise_lower", "pointwise_upper", "verdict")
 
 
@@ -68,7 +69,7 @@ class Band(Table):
         return plots.plot_band(
             frame,
             [along, *(others if len(others) == 1 else varying)],
-            labelled=along in self._labelled or not pd.api.types.is_numeric_dtype(frame[along]),
+            labelled=along in self._categories or not self._covariates,
             quantity=self._quantity,
             level=numbers.level(self.alpha),
             threshold=self._threshold,
@@ -79,31 +80,53 @@ class Band(Table):
     def _covariates(self) -> list[Hashable]:
         return list(self._frame.columns[: -len(COLUMNS)])
 
+    @property
+    def _categories(self) -> set[Hashable]:
+        """The covariates with nothing between their values."""
+        columns = {name: self._frame[name] for name in self._covariates}
+        return set(self._labelled) | {
+            name
+            for name, values in columns.items()
+            if not pd.api.types.is_numeric_dtype(values) or values.nunique() < 3
+        }
+
     def _notes(self) -> list[str]:
         if np.isnan(self.critical_value):
             return ["No band exists at these points: the rows there are separated."]
         absent = ["Where it says n/a the rows are separated and no band exists."]
+        price = [f"Verdicts compare it with the shadow price, {numbers.number(self._threshold)}."]
         return [
             f"Critical value {self.critical_value:.2f}. The null that the function is "
             f"{_NULLS[self.side]} at every point has p-value {numbers.pvalue(self.pvalue)}.",
+            *price * bool(self._threshold),
             *absent * bool(self._frame["se"].isna().any()),
         ]
 
+    def _shown(self) -> pd.DataFrame:
+        """Evenly spaced rows, at the same values of the first covariate in each panel."""
+        frame = self._frame
+        if self._covariates and self._covariates[0] not in self._categories:
+            place, values = pd.factorize(frame.iloc[:, 0])
+            room = _MOST_ROWS_SHOWN * len(values) // len(frame)
+            frame = frame[place % -(-len(values) // room) == 0] if room > 1 else frame
+        return frame.iloc[:: -(-len(frame) // _MOST_ROWS_SHOWN)]
+
     def _layout(self) -> Layout:
-        frame, names = self._frame, self._covariates
-        write = Precision.of([frame["se"].median() if frame["se"].notna().any() else 1.0])
-        shown = frame.iloc[:: -(-len(frame) // _MOST_ROWS_SHOWN)]
-        rows = [
-            [*map(numbers.number, point), *map(write, (estimate, se, lower, upper)), verdict]
-            for *point, estimate, se, lower, upper, _, _, verdict in shown.itertuples(
-                index=False, name=None
-            )
+        frame, shown = self._frame, self._shown()
+        write = Precision.of(shown["se"].dropna().nsmallest(1 + len(shown) // 2), 2)
+        figures = {"estimate": "Estimate", "se": "Std. err."}
+        figures |= {side: side.title() for side in ("lower", "upper") if self.side in (side, _TWO)}
+        columns = [
+            *(numbers.column(shown[name].tolist()) for name in self._covariates),
+            *(map(write, shown[name]) for name in figures),
+            shown["verdict"],
         ]
-        header = [*map(str, names), "Estimate", "Std. err.", "Lower", "Upper", "Verdict"]
+        header = [*map(str, self._covariates), *figures.values(), "Verdict"]
         thinned = [f"{len(shown)} of {len(frame):,} points are shown; .frame has all."]
+        rows = list(zip(*columns, strict=True))
         return Layout(
             title=f"{self._quantity}: {self.side} {numbers.level(self.alpha)} uniform band",
-            panels=[Panel(header=header, rows=rows)],
+            panels=[Panel(header=header, rows=rows, labels=len(self._covariates))],
             notes=self._notes() + thinned * (len(shown) < len(frame)),
         )
 
@@ -139,8 +162,11 @@ class DecisionMap(Table):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the map on matplotlib axes, and return them."""
-        x, y = self.band._covariates[:2]
-        return plots.plot_map(self.band._frame, x, y, self.band._words.verdicts, ax)
+        band = self.band
+        x, y = band._covariates[:2]
+        return plots.plot_map(
+            band._frame, x, y, labelled=band._categories, verdicts=band._words.verdicts, ax=ax
+        )
 
     def _layout(self) -> Layout:
         x, y = self.band._covariates[:2]
@@ -183,13 +209,13 @@ class GainCurve(Table):
         return plots.plot_gain_curve(
             self._frame,
             xlabel=f'Share assigned "{self._words.act}"',
-            ylabel=f"Gain in {self._words.value}",
+            ylabel=sentence_case(self._words.gain),
             level=numbers.level(self.alpha),
             ax=ax,
         )
 
     def _layout(self) -> Layout:
-        write = Precision.of(self._frame["se"])
+        write = Precision.of(self._frame["se"], 2)
         rows = [
             [
                 f"{row.share:.0%}",
@@ -201,11 +227,11 @@ class GainCurve(Table):
         ]
         header = ["Share", "Gain", f"{numbers.level(self.alpha)} uniform band", "At random"]
         return Layout(
-            title=f'Gain over "{self._words.nobody}" by share ({self._words.value})',
+            title=f'Gain over "{self._words.nobody}" by share: {self._words.gain}',
             panels=[Panel(header=header, rows=rows)],
             notes=[
-                f"Targeting adds {write(self.area)} on average (s.e. {write(self.area_se)}). The "
-                f"null that it does not help has p-value {numbers.pvalue(self.pvalue)}.",
-                "Each row is ranked by a fit that did not see it.",
+                f"Averaged over shares, targeting adds {write(self.area)} to choosing at random "
+                f"(std. err. {write(self.area_se)}). The null that it adds nothing has p-value "
+                f"{numbers.pvalue(self.pvalue)}. Each row is ranked by a fit that did not see it."
             ],
         )

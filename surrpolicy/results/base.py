@@ -103,7 +103,7 @@ class ValueResults:
         title = f"Value: {words.value}"
         if relative_to is not None:
             rows, benchmark = self._attach(rows, relative_to, "benchmark")
-            title = f'Gain over "{benchmark.name}" ({words.value})'
+            title = f'Gain over "{benchmark.name}": {words.gain}'
         if rule is None or self._is_own_rule(rule):
             value, name = self._learned_value(rows, benchmark), "learned rule"
         else:

@@ -10,9 +10,12 @@ from surrpolicy.report.numbers import Precision
 from surrpolicy.report.tables import Layout, Panel, Table
 from surrpolicy.results.value import SIDES
 
-_MEANING = "A small right-sided p-value says that the rule beats the benchmark."
+_MEANING = (
+    "The p-values are two-, left- and right-sided. A small right-sided one says that the rule "
+    "beats the benchmark."
+)
 _TRUST = (
-    "Trust the calibrated column: the published test scores the rule on the rows that chose it, so "
+    "Trust the calibrated ones: the published test scores the rule on the rows that chose it, so "
     "it rejects too often when effects are small."
 )
 
@@ -46,7 +49,7 @@ class BenchmarkTest(Table):
     @property
     def pvalue(self) -> float:
         """The right-sided p-value by the fit's method."""
-        return self.own_pvalues[2]
+        return float(self.own_pvalues[2])
 
     @property
     def own_pvalues(self) -> tuple[float, float, float]:
@@ -99,15 +102,21 @@ class BenchmarkTests(Table):
 
 
 def _layout(tests: Sequence[BenchmarkTest]) -> Layout:
-    write, rows = Precision.of([test.se or test.gain for test in tests]), []
-    for test in tests:
-        first = [test.benchmark, write(test.gain), Precision(2)(test.statistic)]
-        for side, *pvalues in zip(SIDES, test._calibrated, test._published, strict=True):
-            rows.append(
-                [*(first if side == SIDES[0] else [""] * 3), side, *map(numbers.pvalue, pvalues)]
-            )
-    header = ["Benchmark", "Gain", "t", "Side", "Calibrated p", "Published p"]
-    panels = [Panel(header=header, rows=rows)]
+    write = Precision.of([test.se or test.gain for test in tests], 2)
+    rows = [
+        [
+            test.benchmark,
+            write(test.gain),
+            Precision(2)(test.statistic),
+            *map(numbers.pvalue, (*test._calibrated, *test._published)),
+        ]
+        for test in tests
+    ]
+    panel = Panel(
+        header=["Benchmark", "Gain", "t", *["Two", "Left", "Right"] * 2],
+        groups=[*[""] * 3, *["Calibrated p"] * 3, *["Published p"] * 3],
+        rows=rows,
+    )
     return Layout(
-        title="The learned rule against benchmarks", panels=panels, notes=[_MEANING, _TRUST]
+        title="The learned rule against benchmarks", panels=[panel], notes=[_MEANING, _TRUST]
     )

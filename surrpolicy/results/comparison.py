@@ -8,12 +8,14 @@ import pandas as pd
 
 from surrpolicy.errors import PolicyError, check_choice
 from surrpolicy.report import numbers
+from surrpolicy.report.layout import INDENT
 from surrpolicy.report.tables import Layout, Panel, Table
 from surrpolicy.report.vocabulary import sentence_case
 from surrpolicy.results.base import ValueResults
-from surrpolicy.results.value import SIDES, precision
+from surrpolicy.results.value import BRACKET_NOTE, SIDES, precision
 
 Name = tuple[str, str]
+_METHODS = {"calibrated": "calibrated", "paper": "published"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,6 +84,13 @@ def _keys(fits: Mapping[Name, Any]) -> list[Any]:
     return list(fits) if any(group for group, _ in fits) else [name for _, name in fits]
 
 
+def _gain_note(fits: Mapping[Name, ValueResults]) -> str:
+    gains = dict.fromkeys(result._record.vocabulary.gain for result in fits.values())
+    if len(gains) > 2:
+        return "Each gain is in its own fit's units."
+    return f"A gain is the {', or the '.join(gains)}."
+
+
 def _budget_note(fits: Mapping[Name, ValueResults]) -> list[str]:
     return ["With a budget, random means at the budget's share."] * any(
         r._record.budget for r in fits.values()
@@ -104,9 +113,9 @@ def _summary(fits: Mapping[Name, ValueResults], alpha: float) -> tuple[pd.DataFr
             known |= value.frame.assign(pvalue=test.pvalue).iloc[0].add_suffix(f"_{word}").to_dict()
             column += [
                 (f'Gain over "{test.benchmark}"', write(value.estimate)),
-                ("Held out", write(value.held_out)),
-                (f"{numbers.level(alpha)} interval", write.interval(*value)),
-                ("p-value", numbers.pvalue(test.pvalue)),
+                (f"{INDENT}Held out", write(value.held_out)),
+                (f"{INDENT}{numbers.level(alpha)} interval", write.interval(*value)),
+                (f"{INDENT}p-value", numbers.pvalue(test.pvalue)),
             ]
         figures.append(pd.Series(known))
         cells.append([*column, ("Rows", f"{result.nobs:,}")])
@@ -115,9 +124,9 @@ def _summary(fits: Mapping[Name, ValueResults], alpha: float) -> tuple[pd.DataFr
     panel = Panel(
         header=["", *(name for _, name in fits)], rows=rows, groups=groups if any(groups) else ()
     )
-    notes = ["The p-values test that the rule is no better than the benchmark."]
+    notes = [_gain_note(fits), "A small p-value says that the rule beats the benchmark."]
     return pd.concat(figures, axis=1, keys=_keys(fits)), Layout(
-        title="Fits compared", panels=[panel], notes=notes
+        title="Fits compared", panels=[panel], notes=[" ".join(notes)]
     )
 
 
@@ -125,14 +134,19 @@ def _values(fits: Mapping[Name, ValueResults], alpha: float) -> tuple[pd.DataFra
     tables, rows, previous = [result.value_table(alpha) for result in fits.values()], [], ""
     for (group, name), table in zip(fits, tables, strict=True):
         rows += [[group, *[""] * 4]] * (group != previous)
-        rows += [[label, *row] for label, row in zip((name, ""), table.rows(), strict=True)]
+        rows += [
+            [INDENT * bool(group) + label, *row]
+            for label, row in zip((name, ""), table.rows(), strict=True)
+        ]
         previous = group
     words = next(iter(fits.values()))._record.vocabulary
     header = ["", "", "Learned rule", sentence_case(words.everyone), "Random"]
+    bracketed = any(table.intervals[0]._value.bracketed for table in tables)
+    notes = [_gain_note(fits), *[BRACKET_NOTE] * bracketed, *_budget_note(fits)]
     layout = Layout(
         title=f'Gains over "{words.nobody}"',
-        panels=[Panel(header=header, rows=rows)],
-        notes=_budget_note(fits),
+        panels=[Panel(header=header, rows=rows, labels=2)],
+        notes=[" ".join(notes)],
     )
     return pd.concat([table.frame for table in tables], keys=_keys(fits)), layout
 
@@ -144,7 +158,7 @@ def _tests(fits: Mapping[Name, ValueResults], alpha: float) -> tuple[pd.DataFram
     for group in groups:
         rows += [[group, *[""] * 2 * len(names)]] * bool(group)
         for index, side in enumerate(SIDES):
-            row = [sentence_case(side.removesuffix("-sided") + "-sided")]
+            row = [INDENT * bool(group) + sentence_case(side.removesuffix("-sided") + "-sided")]
             for pair in (tests.get((group, name)) for name in names):
                 row += [numbers.pvalue(t.own_pvalues[index]) for t in pair] if pair else ["", ""]
             rows.append(row)
@@ -154,8 +168,8 @@ def _tests(fits: Mapping[Name, ValueResults], alpha: float) -> tuple[pd.DataFram
         groups=["", *(name for name in names for _ in range(2))],
         rows=rows,
     )
-    methods = " or ".join(sorted({result.method for result in fits.values()}))
-    notes = [f"By the {methods} method. A small right-sided p-value favours the learned rule."]
+    methods = " or ".join(sorted({_METHODS[result.method] for result in fits.values()}))
+    notes = [f"By the {methods} test. A small right-sided p-value favours the learned rule."]
     layout = Layout(
         title="P-values against benchmarks", panels=[panel], notes=notes + _budget_note(fits)
     )

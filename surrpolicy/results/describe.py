@@ -27,6 +27,7 @@ class Profile(Table):
     """Covariate means by the rule's decision."""
 
     _frame: pd.DataFrame
+    _means: frozenset[str]
 
     @classmethod
     def of(cls, record: Record, variables: Sequence[Variable]) -> "Profile":
@@ -37,7 +38,8 @@ class Profile(Table):
         )
         columns = [*record.vocabulary.verdicts[:2], "all"]
         values = np.vstack([mass / mass[-1], means.T])
-        return cls(pd.DataFrame(values, ["share of rows", *plain_names(variables)], columns))
+        frame = pd.DataFrame(values, ["share of rows", *plain_names(variables)], columns)
+        return cls(frame, frozenset(v.name for v in variables if v.levels is None))
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -49,7 +51,10 @@ class Profile(Table):
         values, names = self._frame.to_numpy(), self._frame.index
         rows = [["Share of rows", *map(numbers.percent, values[0])]]
         for name, means in zip(names[1 : most + 1], values[1:], strict=False):
-            rows.append([f"Mean {name}", *map(Precision.of(means), means)])
+            if name in self._means:
+                rows.append([f"Mean {name}", *map(Precision.of(means), means)])
+            else:
+                rows.append([name, *map(numbers.percent, means)])
         if (hidden := len(names) - 1 - most) > 0:
             rows.append([f"and {hidden} more", "", "", ""])
         return Panel(header=["Who", *map(sentence_case, self._frame.columns)], rows=rows)
@@ -129,7 +134,7 @@ class Diagnostics(Table):
                 "Before and after are differences in means in standard deviations, without and "
                 "with inverse-propensity weights. Within 0.1 after weighting is usually taken as "
                 "balanced.",
-                *self._notes,
+                " ".join(self._notes),
             ],
         )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from surrpolicy.report import numbers
+from surrpolicy.report.layout import WIDTH
 from surrpolicy.report.numbers import Precision
 from surrpolicy.report.tables import Layout, Panel, Table
 from surrpolicy.results.base import Record
@@ -41,9 +42,11 @@ class Coefficients(Table):
         if hidden := len(self._frame) - len(rows):
             rows.append([f"and {hidden} more", *[""] * 5])
         interval = f"{numbers.level(self.alpha)} interval"
-        return Panel(
-            header=["Terms of g", "Coef.", "Std. err.", "t", "p-value", interval], rows=rows
-        )
+        header = ["Terms of g", "Coef.", "Std. err.", "t", "p-value", interval]
+        panel = Panel(header=header, rows=rows)
+        if most is not None and panel.width() > WIDTH:
+            return Panel(header=header[:-1], rows=[row[:-1] for row in rows])
+        return panel
 
     def _layout(self) -> Layout:
         return Layout(title="Coefficients of the rule", panels=[self.panel()])
@@ -78,13 +81,17 @@ class Summary(Table):
                 gains_panel(self._headline),
                 self._coefficients.panel(_MOST_COEFFICIENTS),
             ],
-            notes=[
-                f"Gains are in {words.value}. Their p-values test that the rule is no better. It "
-                "says "
-                f'"{words.act}" where g >= 0; the size of g is not an effect.',
-                " ".join(self._notes),
-            ],
+            notes=[self._key(), " ".join(self._notes)],
         )
+
+    def _key(self) -> str:
+        words = self._record.vocabulary
+        terms = self._coefficients.frame.index
+        return (
+            f"A gain is the {words.gain}; a small p-value beside it says that the rule beats that "
+            f'benchmark. The rule says "{words.act}" where g is at least 0. Only the sign of g has '
+            "a meaning."
+        ) + " Lj(x) is a polynomial of degree j in x." * any(t.startswith("L1(") for t in terms)
 
 
 def gains_panel(headline: Sequence[tuple[ValueInterval, BenchmarkTest]]) -> Panel:

@@ -1,6 +1,6 @@
 """Value intervals and tables of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import pandas as pd
@@ -9,11 +9,12 @@ from surrpolicy.inference.value import Value
 from surrpolicy.report import numbers
 from surrpolicy.report.numbers import Precision
 from surrpolicy.report.tables import Layout, Panel, Table
+from surrpolicy.report.vocabulary import sentence_case
 
 SIDES = ("two-sided", "left", "right")
 BRACKET_NOTE = (
-    "The interval spans those about the in-sample and the held-out estimate, because a rule looks "
-    "better on the rows that chose it."
+    "A learned rule looks better on the rows that chose it, so its interval is widened to cover "
+    "both the in-sample and the held-out one."
 )
 _FIELDS = ["estimate", "held_out", "se", "lower", "upper"]
 
@@ -79,11 +80,12 @@ class ValueInterval(Table):
         return iter((self.lower, self.upper))
 
     def _layout(self) -> Layout:
+        header = ["", *interval_header(self.alpha)]
         row = [self.rule, *self.cells(precision([self]))]
-        panel = Panel(header=["", *interval_header(self.alpha)], rows=[row])
-        return Layout(
-            title=self.title, panels=[panel], notes=[BRACKET_NOTE] * self._value.bracketed
-        )
+        if not self._value.bracketed and self.held_out == self.estimate:
+            header[1:3], row[1:3] = ["Estimate"], row[1:2]
+        panels, notes = [Panel(header=header, rows=[row])], [BRACKET_NOTE] * self._value.bracketed
+        return Layout(title=self.title, panels=panels, notes=notes)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -106,7 +108,7 @@ class ValueTest(Table):
 
     def _layout(self) -> Layout:
         null = numbers.number(float(self.null))
-        alternatives = (f"differs from {null}", f"is below {null}", f"is above {null}")
+        alternatives = (f"It differs from {null}", f"It is below {null}", f"It is above {null}")
         rows = [
             [text, numbers.pvalue(p)] for text, p in zip(alternatives, self._pvalues, strict=True)
         ]
@@ -128,7 +130,7 @@ class ValueTable(Table):
 
     def header(self) -> list[str]:
         """:meta private:"""
-        return ["", *(interval.rule for interval in self.intervals)]
+        return ["", *(sentence_case(interval.rule) for interval in self.intervals)]
 
     def rows(self) -> list[list[str]]:
         """:meta private:"""
@@ -148,6 +150,6 @@ def interval_header(alpha: float) -> list[str]:
     return ["In sample", "Held out", "Std. err.", f"{numbers.level(alpha)} interval"]
 
 
-def precision(intervals: "list[ValueInterval] | tuple[ValueInterval, ...]") -> Precision:
+def precision(intervals: Iterable[ValueInterval]) -> Precision:
     """Decimals that suit the standard errors."""
-    return Precision.of([interval.se or interval.estimate for interval in intervals])
+    return Precision.of([interval.se or interval.estimate for interval in intervals], 2)

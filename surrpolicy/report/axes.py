@@ -1,0 +1,76 @@
+"""Axes, ticks and legends that every plot shares."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surrpolicy.errors import PolicyError
+from surrpolicy.report.numbers import number
+from surrpolicy.report.vocabulary import sentence_case
+
+INK, SHADE, ACCENT = "#1a1a1a", "#c9dcec", "#2b6ca3"
+COLUMNS = 3
+_LEVEL_CHARACTERS = 30
+
+
+def literal(text: object, width: int = 44) -> str:
+    """Wrapped text that matplotlib will not read as mathematics."""
+    return textwrap.fill(str(text), width, break_long_words=False).replace("$", r"\$")
+
+
+def panels(ax: Any, count: int, *, share: bool = True, height: float = 3.2) -> list[Any]:
+    """The user's axes, or a new figure's."""
+    if ax is not None:
+        axes = list(np.ravel(ax))
+        if len(axes) != count:
+            raise PolicyError(
+                f"This plot needs {count} axes, one for each panel, but ax= holds {len(axes)}."
+            )
+        return axes
+    import matplotlib.pyplot as plt
+
+    columns = min(count, COLUMNS)
+    rows = -(-count // columns)
+    size = (6.4 if count == 1 else (3.3 if share else 4.8) * columns, height * rows + 0.6)
+    _, grid = plt.subplots(
+        rows, columns, figsize=size, sharey=share, squeeze=False, layout="constrained"
+    )
+    for spare in grid.flat[count:]:
+        spare.remove()
+    for axis in grid.flat[:count]:
+        axis.spines[["top", "right"]].set_visible(False)
+    return list(grid.flat[:count])
+
+
+def positions(side: Any, values: Sequence[Any], *, labelled: bool) -> Any:
+    """Numbers as they are, or labels at 0, 1, 2 with their names as ticks."""
+    from matplotlib.ticker import MaxNLocator
+
+    if not labelled:
+        whole = (np.asarray(values) % 1 == 0).all()
+        side.set_major_locator(MaxNLocator(6, integer=whole, steps=[1, 2, 5, 10]))
+        return np.asarray(values, dtype=float)
+    places, names = pd.factorize(pd.Series([number(value) for value in values]))
+    crowded = side.axis_name == "x" and len(names) * max(map(len, names)) > _LEVEL_CHARACTERS
+    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    side.set_ticks(np.arange(len(names)), [literal(name, 18) for name in names], **slant)
+    return places
+
+
+def legend(axis: Any, handles: Sequence[Any], *, own: bool, columns: int = 4) -> None:
+    """A legend below our own figure, or inside the user's axes."""
+    labels = [sentence_case(handle.get_label()) for handle in handles]
+    if own:
+        axis.figure.legend(
+            handles, labels, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
+        )
+    else:
+        axis.legend(handles, labels, fontsize="small")
+
+
+def returned(axes: Sequence[Any]) -> Any:
+    """One axes alone, or an array of several, as ``plt.subplots`` gives them."""
+    return axes[0] if len(axes) == 1 else np.array(axes)

@@ -1,0 +1,64 @@
+"""A layout as a LaTeX table that needs only ``booktabs``."""
+
+import re
+
+from surrpolicy.report.layout import Layout, Panel, one_line
+
+_LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
+    "[": "{[}",
+    "*": "{*}",
+    "\N{GREATER-THAN OR EQUAL TO}": r"\ensuremath{\geq}",
+    "\N{LESS-THAN OR EQUAL TO}": r"\ensuremath{\leq}",
+}
+_QUOTE = re.escape(_LATEX['"'])
+_QUOTED = re.compile(rf"(?<!\S){_QUOTE}(.+?){_QUOTE}(?![\w)])")
+# The widest panel, in characters, that each size fits on an article's line.
+_SIZES = {76: r"\small", 86: r"\footnotesize"}
+
+
+def render(layout: Layout, caption: str, label: str | None) -> str:
+    """A floating table whose panels and notes all span the line."""
+    widest = max(sum(panel.widths()) + len(panel.header) for panel in layout.panels)
+    size = next((name for most, name in _SIZES.items() if widest <= most), r"\scriptsize")
+    lines = [r"\begin{table}[htbp]", rf"\caption{{{escape_latex(caption)}}}"]
+    lines += [rf"\label{{{label}}}"] * (label is not None)
+    lines.append(rf"\medskip\centering{size}\setlength{{\tabcolsep}}{{2pt}}")
+    parts = [escape_latex(layout.lead)] * bool(layout.lead) + [*map(_tabular, layout.panels)]
+    if layout.notes:
+        notes = escape_latex(" ".join(layout.notes))
+        parts.append(rf"\parbox{{\linewidth}}{{\footnotesize {notes}}}")
+    return "\n".join([*lines, "\n\\par\\medskip\n".join(parts), r"\end{table}"])
+
+
+def escape_latex(text: str) -> str:
+    """Text that LaTeX prints as it stands, with true minus signs and quotation marks."""
+    escaped = "".join(_LATEX.get(character, character) for character in one_line(text))
+    signed = re.sub(r"(?<![\w)-])-(?=\d)", r"\\ensuremath{-}", escaped)
+    return _QUOTED.sub(r"``\1''", re.sub("-(?=-)", "-{}", signed))
+
+
+def _tabular(panel: Panel) -> str:
+    table = panel.simple_table(escape_latex, r"\quad ")
+    written = table.as_latex_tabular(center=False, replacements={})
+    body = written[written.index(r"\toprule") + len(r"\toprule") : written.rindex(r"\end{tabular}")]
+    heading = rf"\\multicolumn{{{len(panel.header)}}}{{@{{}}l}}{{\\emph{{\1}}}} \\\\"
+    body = re.sub(rf"(?m)^ *(\S.*?)(?: +&){{{len(panel.header) - 1}}} *\\\\$", heading, body)
+    columns = rf"@{{\extracolsep{{\fill}}}}{panel.aligns}@{{}}"
+    lines = [rf"\begin{{tabular*}}{{\linewidth}}{{{columns}}}", r"\toprule", *_groups(panel)]
+    return "\n".join([*lines, body.strip("\n"), r"\end{tabular*}"])
+
+
+def _groups(panel: Panel) -> list[str]:
+    if not (spans := panel.spans()):
+        return []
+    cells = [rf"\multicolumn{{{len(at)}}}{{c}}{{{escape_latex(name)}}}" for name, at in spans]
+    rules = [rf"\cmidrule{{{at.start + 1}-{at.stop}}}" for name, at in spans if name]
+    return [" & ".join(cells) + r" \\", "".join(rules)]
