@@ -1,15 +1,18 @@
 """Who should be treated, what that rule is worth, and whether it beats treating everyone."""
 
-from surrpolicy import datasets
+from surrpolicy import bounds, datasets
 from surrpolicy.core.losses import Loss
 from surrpolicy.errors import ConvergenceWarning, OverlapWarning, PolicyError, SeparationWarning
 from surrpolicy.formula.legendre import legendre
 from surrpolicy.models.decisions import cost_sensitive, maxscore, utility
+from surrpolicy.models.highdim.front import highdim_policy
+from surrpolicy.models.highdim.model import HighDimModel
 from surrpolicy.models.sieve_model import PolicyModel
 from surrpolicy.models.welfare import policy
 from surrpolicy.results.bands import Band
 from surrpolicy.results.benchmark_tests import BenchmarkTest
 from surrpolicy.results.comparison import compare
+from surrpolicy.results.highdim.results import HighDimResults
 from surrpolicy.results.policy_results import PolicyResults
 from surrpolicy.results.rule import PolicyRule, load_rule
 from surrpolicy.results.value import ValueInterval
@@ -20,6 +23,8 @@ __all__ = [
     "Band",
     "BenchmarkTest",
     "ConvergenceWarning",
+    "HighDimModel",
+    "HighDimResults",
     "Loss",
     "OverlapWarning",
     "PolicyError",
@@ -28,9 +33,11 @@ __all__ = [
     "PolicyRule",
     "SeparationWarning",
     "ValueInterval",
+    "bounds",
     "compare",
     "cost_sensitive",
     "datasets",
+    "highdim_policy",
     "legendre",
     "load_rule",
     "maxscore",

@@ -15,11 +15,13 @@ def redundant(variables: Sequence[Variable], rows: Rows) -> dict[str, str]:
     varying = [variable for variable in variables if not variable.constant]
     if len(varying) < 2:
         return reasons
-    head = np.array([_unit(variable, rows.sample)[:64] for variable in varying])
+    # One random average of each covariate finds the candidates, even among thousands.
+    probe = np.random.default_rng(0).dirichlet(np.ones(len(rows.sample["position"])))
+    marks = np.array([_unit(variable, rows.sample) @ probe for variable in varying])
     for later, copy in enumerate(varying):
         for mirrored in (False, True):
-            target = 1 - head[later] if mirrored else head[later]
-            for earlier in np.flatnonzero(np.abs(head[:later] - target).max(axis=1) < 1e-9):
+            target = 1 - marks[later] if mirrored else marks[later]
+            for earlier in np.flatnonzero(np.abs(marks[:later] - target) < 1e-9):
                 original = varying[earlier]
                 alike = (original.levels is None) == (copy.levels is None)
                 if original.name in reasons or not (alike or copy.distinct(rows.sample) == 2):

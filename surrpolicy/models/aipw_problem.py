@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -31,6 +31,8 @@ class Welfare:
     ``cost`` and ``propensity`` are None where the rows have a column for them. ``propensity`` is
     also None where it is to be estimated.
     """
+
+    DEFAULTS: ClassVar[tuple[str, str]] = "Lasso", "l1 logit"
 
     response: str
     arms: Arms
@@ -86,51 +88,57 @@ class Welfare:
 
     def score(self, study: Study, options: FitOptions) -> Scored:
         """Cross-fit the scores, on the rows with overlap if ``trim`` is set."""
-        rows, bounds = self._cross_fit(study, options)
+        rows, scorer = self._cross_fit(study, options)
         notes = []
         if self.trim:
             propensity = rows.gather(itemgetter("propensity"))
-            keep = with_overlap(propensity, bounds)
+            keep = with_overlap(propensity, scorer.bounds)
             notes.append(
                 self._trim_note(propensity[keep], rows.gather(itemgetter("treated"))[keep])
             )
             if not keep.all():
                 study = study.restrict(keep)
                 check_study(study)
-                rows, bounds = self._cross_fit(study, options)
+                rows, scorer = self._cross_fit(study, options)
         if not self._known(study):
-            notes += self._check_overlap(rows, bounds)
+            notes += self._check_overlap(rows, scorer.bounds)
         origin = min(rows.sum(self._lowest_payoff)[0]) if options.published else 0.0
         notes = [*self._describe(study, options), *notes]
-        return Scored(study=study, rows=rows, notes=notes, origin=origin, bounds=bounds)
+        return Scored(
+            study=study, rows=rows, notes=notes, origin=origin, bounds=scorer.bounds, scorer=scorer
+        )
 
     def _known(self, study: Study) -> bool:
         return self.propensity is not None or "known_propensity" in study.rows.sample
 
-    def _cross_fit(self, study: Study, options: FitOptions) -> tuple[Rows, tuple[float, float]]:
-        self.check(study, options.fold_count)
-        rows, known = options.threaded(study.rows), self._known(study)
+    def _learners(self, study: Study, rows: Rows, options: FitOptions) -> Learners:
         dropped = redundant(study.covariates, rows)
         variables = [variable for variable in study.covariates if variable.name not in dropped]
+        known = self._known(study)
         defaults = self.outcome_model is None or (self.propensity_model is None and not known)
         features = Features.learn(
             variables if defaults else [], rows.sample, rich=not options.published
         )
         users = self.outcome_model is not None or self.propensity_model is not None
-        learners = Learners(
+        return Learners(
             features=features,
             known_propensity=known,
             outcome_model=self.outcome_model,
             propensity_model=self.propensity_model,
             table=plain_table(study.covariates, rows) if users else None,
         )
+
+    def _cross_fit(self, study: Study, options: FitOptions) -> tuple[Rows, Scorer]:
+        self.check(study, options.fold_count)
+        rows, known = options.threaded(study.rows), self._known(study)
+        learners = self._learners(study, rows, options)
         splits = [
             cross_fit(rows, learners, options.fold_count, rng, whole=options.published)
             for rng in stream(options.seed, "folds").spawn(options.repeats)
         ]
         scorer = Scorer(
             splits=splits,
-            features=features,
+            features=learners.features,
             outcome_range=study.coding.tally.ranges["outcome"],
             bounds=(0.0, 1.0) if known else clipping_bounds(_sizes(study)[1] / rows.n),
             sign=-1.0 if self.minimize else 1.0,
@@ -138,7 +146,7 @@ class Welfare:
             propensity=self.propensity,
             whole=options.published,
         )
-        return rows.derive(scorer), scorer.bounds
+        return rows.derive(scorer), scorer
 
     def _lowest_payoff(self, block: Block) -> Sums:
         outcome = -block["outcome"] if self.minimize else block["outcome"]
@@ -178,7 +186,7 @@ class Welfare:
     def _describe(self, study: Study, options: FitOptions) -> list[str]:
         arms, terms = self.arms, study.coding.reader.numbers
         controls, treated = _sizes(study)
-        propensity = _model_name(self.propensity_model, "l1 logit")
+        propensity = _model_name(self.propensity_model, self.DEFAULTS[1])
         if self._known(study):
             propensity = "known" if self.propensity is None else f"known ({self.propensity:.3g})"
         repeats = f" repeated {options.repeats} times" * (options.repeats > 1)
@@ -187,8 +195,8 @@ class Welfare:
             f"Treated: {arms.column} = {arms.treated} ({treated:,} rows), against {arms.control} "
             f"({controls:,}).",
             *[f"Cost of treating: {cost}."] * (self.cost != 0),
-            f"Outcome model: {_model_name(self.outcome_model, 'Lasso')}; propensity: {propensity}; "
-            f"{options.fold_count} folds{repeats}.",
+            f"Outcome model: {_model_name(self.outcome_model, self.DEFAULTS[0])}; propensity: "
+            f"{propensity}; {options.fold_count} folds{repeats}.",
         ]
 
 

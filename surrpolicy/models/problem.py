@@ -8,6 +8,7 @@ from surrpolicy.core.rows import Rows
 from surrpolicy.errors import PolicyError, check_choice, check_count
 from surrpolicy.formula.reader import missing_by_column
 from surrpolicy.formula.study import Study
+from surrpolicy.nuisance.aipw import Scorer
 from surrpolicy.report.vocabulary import Vocabulary
 
 Method = Literal["calibrated", "paper"]
@@ -57,7 +58,7 @@ class Scored:
     """Rows with the payoffs ``psi1`` and ``psi0``, and under the paper's method a ``fold``.
 
     ``study`` is the one given, unless it was trimmed. The paper measures payoffs from ``origin``.
-    ``bounds`` are those of the propensities, where there are any.
+    ``bounds`` are those of the propensities, where there are any, and ``scorer`` made the payoffs.
     """
 
     study: Study
@@ -65,6 +66,7 @@ class Scored:
     notes: Sequence[str] = ()
     origin: float = 0.0
     bounds: tuple[float, float] | None = None
+    scorer: Scorer | None = None
 
 
 class Problem(Protocol):

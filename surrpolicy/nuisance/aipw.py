@@ -1,6 +1,6 @@
 """Cross-fitted augmented inverse-propensity scores, equation (2.4) of the paper."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
@@ -15,13 +15,17 @@ from surrpolicy.nuisance.penalised import Features, Training, expit, fit_penalis
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Learners:
-    """How the nuisances are learned. The defaults use ``features``, the estimators ``table``."""
+    """How the nuisances are learned. The defaults use ``features``, the estimators ``table``.
+
+    ``defaults``, if given, makes the wanted out-of-fold predictions in place of the usual defaults.
+    """
 
     features: Features
     known_propensity: bool
     outcome_model: Any = None
     propensity_model: Any = None
     table: Any = None
+    defaults: Callable[[Folds, Collection[str]], dict[str, Array]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -54,6 +58,8 @@ def cross_fit(
     wanted = {"mu0", "mu1", "propensity"} - set(given)
     if learners.known_propensity:
         wanted.discard("propensity")
+    if learners.defaults is not None:
+        return Nuisances(folds=split, coef={}, given=given | learners.defaults(split, wanted))
     training = Training(rows=rows, features=learners.features, folds=split, uses=uses)
     coef = fit_penalised(training, wanted) if wanted else {}
     return Nuisances(folds=split, coef=coef, given=given)

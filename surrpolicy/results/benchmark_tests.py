@@ -44,7 +44,7 @@ class BenchmarkTest(Table):
     statistic: float
     method: str
     _calibrated: tuple[float, float, float]
-    _published: tuple[float, float, float]
+    _published: tuple[float, float, float] | None
 
     @property
     def pvalue(self) -> float:
@@ -54,24 +54,27 @@ class BenchmarkTest(Table):
     @property
     def own_pvalues(self) -> tuple[float, float, float]:
         """:meta private:"""
-        return self._published if self.method == "paper" else self._calibrated
+        return self._kinds["published" if self.method == "paper" else "calibrated"]
 
     @property
     def pvalues(self) -> pd.DataFrame:
         """The two-, left- and right-sided p-values, calibrated and as published."""
-        return pd.DataFrame(
-            {"calibrated": self._calibrated, "published": self._published}, list(SIDES)
-        )
+        return pd.DataFrame(self._kinds, list(SIDES))
 
     @property
     def frame(self) -> pd.DataFrame:
         """The numbers as one row."""
         row = {"gain": self.gain, "se": self.se, "statistic": self.statistic, "pvalue": self.pvalue}
-        for kind, values in (("calibrated", self._calibrated), ("published", self._published)):
+        for kind, values in self._kinds.items():
             row |= {
                 f"{kind}_{side.replace('-', '_')}": p for side, p in zip(SIDES, values, strict=True)
             }
         return pd.DataFrame([row], index=pd.Index([self.benchmark], name="benchmark"))
+
+    @property
+    def _kinds(self) -> dict[str, tuple[float, float, float]]:
+        published = {} if self._published is None else {"published": self._published}
+        return {"calibrated": self._calibrated, **published}
 
     def _layout(self) -> Layout:
         return _layout([self])
@@ -108,15 +111,15 @@ def _layout(tests: Sequence[BenchmarkTest]) -> Layout:
             test.benchmark,
             write(test.gain),
             Precision(2)(test.statistic),
-            *map(numbers.pvalue, (*test._calibrated, *test._published)),
+            *(numbers.pvalue(p) for sides in test._kinds.values() for p in sides),
         ]
         for test in tests
     ]
+    kinds = [f"{kind.title()} p" for kind in tests[0]._kinds]
     panel = Panel(
-        header=["Benchmark", "Gain", "t", *["Two", "Left", "Right"] * 2],
-        groups=[*[""] * 3, *["Calibrated p"] * 3, *["Published p"] * 3],
+        header=["Benchmark", "Gain", "t", *["Two", "Left", "Right"] * len(kinds)],
+        groups=[*[""] * 3, *(kind for kind in kinds for _ in SIDES)],
         rows=rows,
     )
-    return Layout(
-        title="The learned rule against benchmarks", panels=[panel], notes=[_MEANING, _TRUST]
-    )
+    notes = [_MEANING, _TRUST][: len(kinds)]
+    return Layout(title="The learned rule against benchmarks", panels=[panel], notes=notes)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from surrpolicy.core.objectives import acts
-from surrpolicy.core.rows import BLOCK_ROWS, Array, take
+from surrpolicy.core.rows import BLOCK_ROWS, Array, Block, take
 from surrpolicy.errors import PolicyError, listing
 from surrpolicy.formula.new_data import read_covariates
 from surrpolicy.formula.request import as_frame, is_dask
@@ -75,6 +75,9 @@ class PolicyRule:
         columns = ", ".join(map(str, self.columns)) or "no covariate"
         return f"<PolicyRule: {self.labels[1]!r} or {self.labels[0]!r} from {columns}>"
 
+    def _g(self, block: Block) -> Array:
+        return self.sieve.matrix(block) @ self.coef
+
     def _on_frame(
         self, decide: bool, lenient: bool, nullable: bool, frame: pd.DataFrame
     ) -> pd.Series:
@@ -84,7 +87,7 @@ class PolicyRule:
         for start in range(0, len(block["position"]), BLOCK_ROWS):
             piece = take(block, slice(start, start + BLOCK_ROWS))
             with np.errstate(over="ignore", invalid="ignore"):
-                g[piece["position"]] = self.sieve.matrix(piece) @ self.coef
+                g[piece["position"]] = self._g(piece)
         if lost := np.count_nonzero(complete & ~np.isfinite(g)):
             raise PolicyError(
                 f"The rule overflows in {lost:,} rows. Check {listing(self.columns)} for huge "

@@ -1,0 +1,1 @@
+"""`highdim_policy` and its model."""

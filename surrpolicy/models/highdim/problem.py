@@ -1,0 +1,48 @@
+"""The welfare problem with default nuisances that take more covariates than rows."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+
+from surrpolicy.core.rows import Array, Rows, weights
+from surrpolicy.core.wide import Matrix, standardisation
+from surrpolicy.formula.features import Features, plain_table
+from surrpolicy.formula.highdim import Columns
+from surrpolicy.formula.redundancy import redundant
+from surrpolicy.formula.study import Study
+from surrpolicy.models.aipw_problem import Welfare
+from surrpolicy.models.problem import FitOptions
+from surrpolicy.nuisance.aipw import Learners
+from surrpolicy.nuisance.folds import Folds
+from surrpolicy.nuisance.highdim import cross_blend
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class WideWelfare(Welfare):
+    """`Welfare`, with linear nuisances that mix ridge and the Lasso."""
+
+    DEFAULTS = "ridge and Lasso", "calibrated ridge and Lasso"
+
+    def _learners(self, study: Study, rows: Rows, options: FitOptions) -> Learners:
+        dropped = redundant(study.covariates, rows)
+        values = rows.gather(Columns([v for v in study.covariates if v.name not in dropped]))
+        origin, unit = standardisation(values, rows.gather(weights), centre=True)
+        users = self.outcome_model is not None or self.propensity_model is not None
+        return Learners(
+            features=Features.learn([], rows.sample, rich=False),
+            known_propensity=self._known(study),
+            outcome_model=self.outcome_model,
+            propensity_model=self.propensity_model,
+            table=plain_table(study.covariates, rows) if users else None,
+            defaults=partial(_predictions, Matrix((values - origin) / unit), rows),
+        )
+
+
+def _predictions(
+    matrix: Matrix, rows: Rows, folds: Folds, wanted: Collection[str]
+) -> dict[str, Array]:
+    treated, outcome = (rows.gather(itemgetter(name)) for name in ("treated", "outcome"))
+    fold, weight = rows.gather(folds.fold), rows.gather(weights)
+    predictions = cross_blend(matrix, treated, outcome, fold, weight, wanted)
+    return {name: values[None] for name, values in predictions.items()}

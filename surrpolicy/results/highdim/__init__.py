@@ -1,0 +1,1 @@
+"""Results of `highdim_policy`."""

@@ -1,0 +1,32 @@
+import numpy as np
+from scipy.special import expit
+
+from surrpolicy.core.wide import Matrix
+from surrpolicy.nuisance.highdim import cross_blend
+
+
+def nuisances(x, a, y, wanted=("mu0", "mu1", "propensity")):
+    return cross_blend(Matrix(x), a, y, np.arange(len(y)) % 5, np.ones(len(y)), wanted)
+
+
+def test_linear_outcomes_and_a_logit_are_recovered():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(8000, 10))
+    truth = {"mu0": x[:, 1], "mu1": 2 + x[:, 0] - x[:, 2], "propensity": expit(1.5 * x[:, 0] - 1)}
+    a = rng.random(8000) < truth["propensity"]
+    found = nuisances(x, a, np.where(a, truth["mu1"], truth["mu0"]) + rng.normal(size=8000))
+    errors = {name: np.sqrt(np.mean((found[name] - truth[name]) ** 2)) for name in truth}
+    assert max(errors["mu0"], errors["mu1"]) < 0.1
+    assert errors["propensity"] < 0.02
+
+
+def test_a_wide_trial_gets_a_flat_propensity_and_scores_no_noisier_than_plain_ones():
+    ratios = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        x, a = rng.normal(size=(150, 60)), rng.random(150) < 0.5
+        noise = 0.5 * rng.normal(size=150)
+        found = nuisances(x, a, (2 * a - 1) * x.sum(axis=1) / 60**0.5 + noise)
+        assert found["propensity"].std() < 0.15
+        ratios.append(np.var(noise - (found["mu0"] + found["mu1"]) / 2) / np.var(noise))
+    assert np.mean(ratios) < 1.1
