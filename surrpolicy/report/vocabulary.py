@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+NET = ", net of cost"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Vocabulary:
@@ -28,7 +30,7 @@ class Vocabulary:
 
 def treatment(outcome: str, *, minimize: bool, costly: bool) -> Vocabulary:
     """Welfare maximisation."""
-    net = ", net of cost" if costly else ""
+    net = NET if costly else ""
     return Vocabulary(
         title=f"Treatment rule to {'lower' if minimize else 'raise'} {outcome}",
         act="treat",

@@ -10,7 +10,7 @@ from surrpolicy.errors import PolicyError, check_choice
 from surrpolicy.report import numbers
 from surrpolicy.report.layout import INDENT
 from surrpolicy.report.tables import Layout, Panel, Table
-from surrpolicy.report.vocabulary import sentence_case
+from surrpolicy.report.vocabulary import NET, sentence_case
 from surrpolicy.results.base import ValueResults
 from surrpolicy.results.value import BRACKET_NOTE, SIDES, precision
 
@@ -85,10 +85,10 @@ def _keys(fits: Mapping[Name, Any]) -> list[Any]:
 
 
 def _gain_note(fits: Mapping[Name, ValueResults]) -> str:
-    gains = dict.fromkeys(result._record.vocabulary.gain for result in fits.values())
-    if len(gains) > 2:
-        return "Each gain is in its own fit's units."
-    return f"A gain is the {', or the '.join(gains)}."
+    gains = sorted({result._record.vocabulary.gain for result in fits.values()}, key=len)
+    if len({gain.removesuffix(NET) for gain in gains}) == 1:
+        return f"A gain is the {gains[-1]}."
+    return "Each gain is in the units of its own fit's outcome."
 
 
 def _budget_note(fits: Mapping[Name, ValueResults]) -> list[str]:
