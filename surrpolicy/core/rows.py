@@ -13,12 +13,14 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from surrpolicy.core.threads import single_threaded_blas
 
 Array = NDArray[Any]
 Block = Mapping[str, Array]
@@ -96,7 +98,7 @@ class Rows:
             yield task(self.blocks[0])
             return
         workers = self.n_jobs or min(os.cpu_count() or 1, 8)
-        with single_threaded_blas(), ThreadPoolExecutor(workers) as pool:
+        with single_threaded_blas, ThreadPoolExecutor(workers) as pool:
             # Results come in order, so sums do not depend on the threads, and few wait at once.
             pending: deque[Future[T]] = deque()
             for block in self.blocks:
@@ -118,6 +120,7 @@ def take(block: Block, index: Array | slice) -> dict[str, Array]:
     return {name: values[index] for name, values in block.items()}
 
 
+@single_threaded_blas
 def extend(block: Block, steps: Sequence[Step]) -> Block:
     """A block with the columns of each step in turn."""
     for step in steps:
@@ -125,6 +128,7 @@ def extend(block: Block, steps: Sequence[Step]) -> Block:
     return block
 
 
+@single_threaded_blas
 def run(function: Callable[[Block], T], steps: Sequence[Step], block: Block) -> T:
     """A function of a block that has been through the steps."""
     return function(extend(block, steps))
@@ -155,15 +159,3 @@ def unit_starts(block: Block) -> Array:
 def by_unit(block: Block, values: Array) -> Array:
     """Values summed within each independent unit."""
     return np.add.reduceat(values, unit_starts(block)) if "cluster" in block else values
-
-
-def single_threaded_blas() -> Any:
-    """A context in which BLAS leaves the cores to the threads that run the blocks."""
-    return _blas().limit(limits=1, user_api="blas")
-
-
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

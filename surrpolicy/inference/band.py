@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from surrpolicy.core.rows import Array
+from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.inference.student import critical_value
 
 DRAWS = 10_000
@@ -62,11 +63,13 @@ class Process:
             pvalue=pvalue,
         )
 
+    @single_threaded_blas
     def _suprema(self, exists: Array, side: str, count: int, rng: np.random.Generator) -> Array:
         variances, axes = np.linalg.eigh(self.covariance)
         # The symmetric root is unique, so the draws do not hang on the eigenvectors' signs.
         root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
-        loadings = self.design[exists] @ root / self.se[exists, None]
+        loadings = self.design[exists] @ root
+        loadings /= np.linalg.norm(loadings, axis=1, keepdims=True)
         noise = rng.standard_normal((len(root), count))
         highest, lowest = np.full(count, -np.inf), np.full(count, np.inf)
         for start in range(0, len(loadings), _POINTS_AT_ONCE):

@@ -10,7 +10,10 @@ from surrpolicy.core.newton import Solution, expand, invert, minimise
 from surrpolicy.core.objectives import Contrast, Objective, Published, least_squares
 from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit
 from surrpolicy.core.smoothing import Roughness, Smoother
+from surrpolicy.core.threads import single_threaded_blas
+from surrpolicy.inference.band import Process
 from surrpolicy.inference.budget import meet_budget, with_price_uncertainty
+from surrpolicy.inference.floor import Floor
 from surrpolicy.inference.leave_out import LeaveOut
 from surrpolicy.inference.means import degrees_of_freedom
 
@@ -31,6 +34,7 @@ class Curve:
     effective_terms: float
     leave_out: LeaveOut
     price: float = 0.0
+    floor: Floor | None = None
 
     def se(self, design: Array) -> Array:
         """Standard errors of ``design @ coef``: NaN where it leans on a flat direction."""
@@ -38,6 +42,17 @@ class Curve:
         lean = np.linalg.norm(design @ self.flat, axis=1)
         exists = (lean <= 1e-4 * np.linalg.norm(design, axis=1)) & (variance > 0)
         return np.sqrt(np.where(exists, variance, np.nan))
+
+    def process(self, design: Array) -> Process:
+        """The function at some points, with standard errors raised towards the floor."""
+        se = self.se(design)
+        return Process(
+            estimate=design @ self.coef,
+            se=se if self.floor is None else self.floor.lift(se, design),
+            design=design,
+            covariance=self.covariance,
+            dof=self.dof,
+        )
 
 
 def fit_calibrated(
@@ -57,6 +72,7 @@ def fit_calibrated(
     return replace(_smoothed(curve, objective, solution, penalty, inverse), price=objective.price)
 
 
+@single_threaded_blas
 def fit_effect(rows: Rows, roughness: Roughness | None) -> Curve:
     """Least squares of the gain on the sieve."""
     light = _light_penalty(rows, least_squares, roughness)
@@ -85,21 +101,12 @@ def fit_published(rows: Rows, objective: Published, folds: int) -> Curve:
     return replace(curve, leave_out=replace(curve.leave_out, objective=objective))
 
 
-def dispersion(block: Block, first: Array, second: Array) -> float:
-    """How much larger the gradient's covariance is than the Hessian, on average over the terms."""
-    noise, curvature = _traces(block, first, second)
-    return noise / curvature
-
-
-def _traces(block: Block, first: Array, second: Array) -> Sums:
-    design = block["design"]
-    scores = by_unit(block, (design.T * first).T)
-    return np.square(scores).sum(), second @ np.einsum("ij,ij->i", design, design)
-
-
 def _noise(objective: Objective, coef: Array, block: Block) -> Sums:
-    _, first, second = objective(block, block["design"] @ coef)
-    return *_traces(block, first, second), np.abs(first).sum(), second.sum()
+    """The traces of the gradient's covariance and of the Hessian, and the summed derivatives."""
+    design = block["design"]
+    _, first, second = objective(block, design @ coef)
+    noise = np.square(by_unit(block, (design.T * first).T)).sum()
+    return noise, second @ np.einsum("ij,ij->i", design, design), np.abs(first).sum(), second.sum()
 
 
 def _with_sandwich(
@@ -133,6 +140,7 @@ def _with_sandwich(
         converged=solution.converged,
         effective_terms=len(solution.coef),
         leave_out=leave_out,
+        floor=Floor.of(rows, leave_out) if corrected else None,
     )
 
 

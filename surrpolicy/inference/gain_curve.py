@@ -12,6 +12,7 @@ import numpy as np
 from surrpolicy.core.objectives import gain
 from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit, weighted, weights
 from surrpolicy.core.smoothing import Roughness, Smoother
+from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.inference.band import Process
 from surrpolicy.inference.means import means
 from surrpolicy.inference.value import Value
@@ -53,6 +54,7 @@ class Gains:
     area: Value
 
 
+@single_threaded_blas
 def estimate(rows: Rows, roughness: Roughness, rng: np.random.Generator) -> Gains:
     """The gain curve. The rankings are smoothed least squares of the gain on the sieve."""
     folds = Folds.draw(_SLICES, rng)

@@ -1,6 +1,6 @@
 """The null distribution of the plug-in t statistic when acting helps nobody and harms nobody.
 
-Each draw flips the sign of every unit's gain at random, refits the rule by one linear step and
+Each draw swaps units' gains for their twins at random, refits the rule by one linear step and
 scores it on the same rows, so it carries the optimism of the real statistic.
 """
 
@@ -22,15 +22,18 @@ from surrpolicy.core.rows import (
     weights,
 )
 from surrpolicy.core.smoothing import Roughness, Smoother
-from surrpolicy.inference.fit import dispersion
+from surrpolicy.core.threads import single_threaded_blas
+from surrpolicy.inference.twins import effective_units, row_odds, unit_odds
 from surrpolicy.inference.value import Assignment
 
 DRAWS = 1_999
 _LEAST_ROWS = 2_000
-_LEAST_EFFECTIVE_ROWS = 300
-_ENTRIES_AT_ONCE = 250_000
+_LEAST_EFFECTIVE_UNITS = 300
+_ENTRIES_AT_ONCE = 100_000
+_ENTRIES_KEPT = 4_000_000
 
 
+@single_threaded_blas
 def null_statistics(
     sample: Block,
     benchmarks: Sequence[Assignment],
@@ -45,26 +48,20 @@ def null_statistics(
     if not net.any():
         return np.zeros((len(benchmarks), DRAWS))
     net = net / np.abs(net).max()
-    design, pulls = block["design"], by_unit(block, block["design"] * net[:, None])
-    refit = _refit(block, net, roughness)
-    rivals = np.array([by_unit(block, net * rule(block)) for rule in benchmarks], np.float32)
-    flips = rng.integers(256, size=(DRAWS, (len(pulls) + 7) // 8), dtype=np.uint8)
+    refit, odds = _refit(block, net, roughness), unit_odds(block)
     # Single precision is ample for a tail probability, and twice as fast.
-    design, pulls, net = (x.astype(np.float32) for x in (design, pulls, net))
-    batch = max(1, _ENTRIES_AT_ONCE // len(net))
-    parts = [slice(start, start + batch) for start in range(0, DRAWS, batch)]
-    signs = partial(_signs, flips, len(pulls))
-    coef = refit(np.vstack([signs(part) @ pulls for part in parts]).T).T.astype(np.float32)
+    single = partial(np.asarray, dtype=np.float32)
+    design, pulls = single(block["design"]), single(by_unit(block, block["design"] * net[:, None]))
+    rivals = single([by_unit(block, net * rule(block)) for rule in benchmarks])
     mass = by_unit(block, weights(block))
-    inflation = mass.sum() / (mass.sum() - mass) if "cluster" in block else np.ones(len(mass))
+    inflation = single(mass.sum() / (mass.sum() - mass * ("cluster" in block)))
     statistics = []
-    for part in parts:
-        g = coef[part] @ design.T
-        act = g >= 0
-        if budget is not None:
-            act &= g > np.quantile(g, 1 - budget, axis=1, keepdims=True)
-        learned = by_unit(block, (act * net).T).T
-        statistics.append(_t_statistics(learned, rivals, signs(part), inflation.astype(np.float32)))
+    for many in _batches(DRAWS, _ENTRIES_KEPT // len(odds)):
+        factors = _factors(odds, many.stop - many.start, rng)
+        coef = single(refit((factors @ pulls).T.astype(float)).T)
+        for few in _batches(len(coef), _ENTRIES_AT_ONCE // len(net)):
+            learned = by_unit(block, (_actions(coef[few] @ design.T, budget) * single(net)).T).T
+            statistics.append([_t((learned - r) * factors[few], inflation) for r in rivals])
     return np.hstack(statistics)
 
 
@@ -73,38 +70,50 @@ def right_pvalue(statistic: float, draws: Array) -> float:
     return (1 + np.count_nonzero(draws >= statistic - 1e-5)) / (len(draws) + 1)
 
 
-def _signs(flips: Array, units: int, part: slice) -> Array:
-    bits = np.unpackbits(flips[part], axis=1, count=units).view(np.int8)
-    return (2 * bits - 1).astype(np.float32)
+def _batches(count: int, size: int) -> list[slice]:
+    size = max(size, 1)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def _t_statistics(learned: Array, rivals: Array, signs: Array, inflation: Array) -> Array:
-    statistics = []
-    for rival in rivals:
-        gap = learned - rival
-        total = np.einsum("ij,ij->i", gap, signs)
-        variance = np.square(gap, out=gap) @ inflation**2 - total**2 * np.mean(inflation**2) / len(
-            rival
-        )
-        statistics.append(total / np.sqrt(np.maximum(variance, 1e-20)))
-    return np.array(statistics)
+def _factors(odds: Array, draws: int, rng: np.random.Generator) -> Array:
+    """1 where a unit keeps its gain, and ``-odds`` where it takes its twin's."""
+    size = draws * len(odds)
+    dice = rng.bit_generator.random_raw(size // 4 + 1).view(np.uint16)[:size].reshape(draws, -1)
+    keep = dice < np.minimum(np.rint(odds / (1 + odds) * 2**16), 2**16 - 1).astype(np.uint16)
+    factors = keep * (1 + odds).astype(np.float32)
+    factors -= odds.astype(np.float32)
+    return factors
+
+
+def _actions(g: Array, budget: float | None) -> Array:
+    if budget is None:
+        return g >= 0
+    return (g >= 0) & (g > np.quantile(g, 1 - budget, axis=1, keepdims=True, method="lower"))
+
+
+def _t(scores: Array, inflation: Array) -> Array:
+    total, squares = scores @ np.ones_like(inflation), inflation**2
+    variance = np.square(scores, out=scores) @ squares - total**2 * squares.mean() / len(squares)
+    return total / np.sqrt(np.maximum(variance, 1e-20))
 
 
 def _refit(block: Block, net: Array, roughness: Roughness | None) -> Callable[[Array], Array]:
-    hessian = (block["design"].T * np.abs(net)) @ block["design"]
+    design, odds = block["design"], row_odds(block)
+    hessian = (design.T * (np.abs(net) * 2 * odds / (1 + odds))) @ design
     if roughness is None:
         return partial(np.matmul, invert(hessian + 1e-9 * hessian[0, 0] * np.eye(len(hessian))))
-    return Smoother(roughness, hessian, dispersion(block, net, np.abs(net))).coef
+    noise = np.square(by_unit(block, design * (net * np.sqrt(odds))[:, None])).sum()
+    return Smoother(roughness, hessian, noise / np.trace(hessian)).coef
 
 
 def _subset(sample: Block, rng: np.random.Generator) -> Block:
     """Enough random units for the null to have settled: more when a few rows carry the gains."""
     n, starts = len(sample["position"]), unit_starts(sample)
-    squares = np.square(weighted(sample, gain(sample)))
-    squares /= squares.max() or 1.0
-    effective = squares.sum() ** 2 / max(squares @ squares, 1.0)
+    effective = effective_units(by_unit(sample, weighted(sample, gain(sample))), unit_odds(sample))
     least = max(_LEAST_ROWS, 20 * sample["design"].shape[1])
-    share = max(least / n, _LEAST_EFFECTIVE_ROWS / max(effective, 1), SAMPLE_CLUSTERS / len(starts))
+    share = max(
+        least / n, _LEAST_EFFECTIVE_UNITS / max(effective, 1), SAMPLE_CLUSTERS / len(starts)
+    )
     if share >= 1:
         return sample
     chosen = rng.permutation(len(starts)) < share * len(starts)

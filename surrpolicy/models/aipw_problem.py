@@ -17,7 +17,7 @@ from surrpolicy.inference.means import means
 from surrpolicy.models.problem import FitOptions, Scored, check_study
 from surrpolicy.nuisance.aipw import Learners, Scorer, cross_fit
 from surrpolicy.nuisance.folds import TUNING_FOLDS
-from surrpolicy.nuisance.overlap import MOST_CLIPPED, clipping_bounds, with_overlap
+from surrpolicy.nuisance.overlap import clipping_bounds, lacks_overlap, with_overlap
 from surrpolicy.report import numbers, vocabulary
 from surrpolicy.results.base import stream
 
@@ -155,7 +155,7 @@ class Welfare:
     def _check_overlap(self, rows: Rows, bounds: tuple[float, float]) -> list[str]:
         (clipped,) = rows.sum(partial(_count_outside, bounds))
         limits = f"{bounds[0]:.3g} to {bounds[1]:.4g}"
-        if clipped > MOST_CLIPPED * rows.n:
+        if lacks_overlap(clipped, rows.n):
             remedy = "Pass trim=True to keep the rows with overlap."
             if self.trim:
                 remedy = "Trimming did not help: the covariates all but determine the treatment."

@@ -170,7 +170,7 @@ def cost_sensitive(
         response=left,
         vocabulary=vocabulary.COSTS,
         labels=(0, 1),
-        payoffs=payoffs.avoided_costs,
+        payoffs=payoffs.avoided_costs(study.rows.sample),
         notes=(f"Acting costs {acting.name}, and not acting {refraining.name}.",),
     )
     return PolicyModel(

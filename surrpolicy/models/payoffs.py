@@ -42,12 +42,24 @@ class Observed:
 
 def correct_predictions(block: Block) -> Block:
     """Maximum score: a right prediction pays 1."""
-    return {"psi1": 1.0 * block["treated"], "psi0": 1.0 - block["treated"]}
+    chosen = 1.0 * block["treated"]
+    return {"psi1": chosen, "psi0": 1 - chosen, "odds": np.ones(len(chosen))}
 
 
-def avoided_costs(block: Block) -> Block:
-    """Any cost-sensitive problem: a payoff is minus a cost."""
-    return {"psi1": -block["cost1"], "psi0": -block["cost0"]}
+def avoided_costs(sample: Block) -> Step:
+    """Any cost-sensitive problem: a payoff is minus a cost.
+
+    Nothing says how the costs arose, so a row's odds are those of its side of the mean saving.
+    """
+    saving = sample["cost0"] - sample["cost1"]
+    mean = saving.mean()
+    above, below = (np.count_nonzero(side) + 1 for side in (saving > mean, saving < mean))
+    return partial(_avoided_costs, mean, above / below)
+
+
+def _avoided_costs(mean: float, odds_above: float, block: Block) -> Block:
+    side = np.sign(block["cost0"] - block["cost1"] - mean)
+    return {"psi1": -block["cost1"], "psi0": -block["cost0"], "odds": odds_above**side}
 
 
 def payoff_key(action: int, outcome: int) -> str:
@@ -62,6 +74,7 @@ def utilities(table: PayoffTable, block: Block) -> Block:
     return {
         "psi1": np.where(happened, payoff[1, 1], payoff[1, 0]),
         "psi0": np.where(happened, payoff[0, 1], payoff[0, 0]),
+        "odds": np.where(happened, miss / hit, hit / miss),
         "cutoff": miss / (hit + miss),
     }
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from surrpolicy.core import losses
 from surrpolicy.core.objectives import Published, gain
-from surrpolicy.core.rows import Block, Rows, Sums, single_threaded_blas
+from surrpolicy.core.rows import Block, Rows, Sums
+from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.errors import ConvergenceWarning, PolicyError, SeparationWarning, warn
 from surrpolicy.formula.design import ROWS_PER_TERM, Design, K, check_sieve_options, choose_sieve
 from surrpolicy.formula.redundancy import redundant
@@ -97,8 +98,7 @@ class PolicyModel:
             (self._design, self._left_out) if same else self._choose_design(scored.study)
         )
         rows = design.on(scored.rows)
-        with single_threaded_blas():
-            curve = self._fit_curve(rows, scored, design, options)
+        curve = self._fit_curve(rows, scored, design, options)
         record = Record(
             study=scored.study,
             rows=rows.derive(curve.leave_out.decisions).without("design"),
@@ -128,6 +128,7 @@ class PolicyModel:
     def __repr__(self) -> str:
         return f"<PolicyModel: {self.formula}, {self._study.rows.n:,} rows. Call fit().>"
 
+    @single_threaded_blas
     def _choose_design(self, study: Study) -> tuple[Design, list[str]]:
         dropped = redundant(study.policy, study.rows)
         sieve = choose_sieve(
@@ -151,6 +152,7 @@ class PolicyModel:
                 notes.append(f"Outliers of {axis.variable.name} are held within {low} to {high}.")
         return design, notes
 
+    @single_threaded_blas
     def _fit_curve(self, rows: Rows, scored: Scored, design: Design, options: FitOptions) -> Curve:
         if options.published:
             return fit_published(

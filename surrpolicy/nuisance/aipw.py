@@ -100,7 +100,8 @@ def _user_predictions(
 class Scorer:
     """The step that adds the payoffs ``psi1`` and ``psi0``, averaged over the splits.
 
-    It also adds the unclipped ``propensity`` and ``fitted``, the prediction for the row's own arm.
+    It also adds the ``odds`` of the row's own arm, the prediction ``fitted`` for that arm, and the
+    unclipped ``propensity``.
     ``sign`` is -1 where less of the outcome is better. ``cost`` and ``propensity`` are used where
     the block has no such column.
     """
@@ -141,10 +142,11 @@ class Scorer:
         else:
             propensity = chance = np.full(len(treated), self.propensity)
         fitted = np.where(treated, mu1, mu0)
-        residual = block["outcome"] - fitted
+        residual, odds = block["outcome"] - fitted, chance / (1 - chance)
         return {
             "psi1": self.sign * (mu1 + treated * residual / chance) - block.get("cost", self.cost),
             "psi0": self.sign * (mu0 + ~treated * residual / (1 - chance)),
+            "odds": np.where(treated, odds, 1 / odds),
             "propensity": propensity,
             "fitted": fitted,
         }

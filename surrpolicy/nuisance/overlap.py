@@ -4,7 +4,10 @@ import numpy as np
 
 from surrpolicy.core.rows import Array
 
-MOST_CLIPPED = 0.05
+
+def lacks_overlap(clipped: int, n: int) -> bool:
+    """Whether more than 5% of rows are extreme, beyond the few that a small sample's noise makes."""
+    return clipped > 0.05 * n + min(20, 0.1 * n)
 
 
 def clipping_bounds(share_treated: float) -> tuple[float, float]:

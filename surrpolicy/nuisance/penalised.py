@@ -14,6 +14,7 @@ import numpy as np
 
 from surrpolicy.core import lasso
 from surrpolicy.core.rows import Array, Block, Rows, Sums, take, weighted, weights
+from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.nuisance.folds import TUNING_FOLDS, Folds
 
 # A dense or SciPy sparse matrix whose first column is 1.
@@ -36,6 +37,7 @@ class Training:
     uses: Array
 
 
+@single_threaded_blas
 def fit_penalised(training: Training, wanted: Collection[str]) -> dict[str, Array]:
     """``(training sets, features)`` coefficients of ``mu0``, ``mu1`` and ``propensity``, as wanted.
 

@@ -13,7 +13,6 @@ from surrpolicy.errors import PolicyError, check_alpha, check_choice
 from surrpolicy.formula.benchmarks import Benchmark
 from surrpolicy.formula.new_data import Grid, read_covariates
 from surrpolicy.inference import gain_curve, sign_flip
-from surrpolicy.inference.band import Process
 from surrpolicy.inference.fit import fit_effect
 from surrpolicy.report.vocabulary import sentence_case
 from surrpolicy.results.bands import Band, DecisionMap, GainCurve, band_frame
@@ -114,15 +113,13 @@ class PolicyResults(SieveResults):
         )
         if not complete.all():
             raise PolicyError("at= has missing values. Every point needs all its covariates.")
-        curve, quantity, threshold = self._curve, f'g ("{record.vocabulary.act}" above 0)', 0.0
+        curve, threshold = self._curve, 0.0
+        quantity = f"Rule function g ({record.vocabulary.act} above 0)"
         if scale == "effect":
             curve = fit_effect(self._design.on(record.rows), self._design.tuning())
             quantity, threshold = sentence_case(record.vocabulary.effect), record.price
-        design = self._design(block)["design"]
-        estimate, se = design @ curve.coef, curve.se(design)
-        process = Process(
-            estimate=estimate, se=se, design=design, covariance=curve.covariance, dof=curve.dof
-        )
+        process = curve.process(self._design(block)["design"])
+        estimate, se = process.estimate, process.se
         limits = process.limits(alpha, side, record.rng("band"))
         return Band(
             critical_value=limits.critical_value,
@@ -191,7 +188,7 @@ class PolicyResults(SieveResults):
         )
 
     def diagnostics(self) -> Diagnostics:
-        """Propensities by arm, covariate balance before and after weighting, and out-of-fold fit."""
+        """Propensities by arm, balance before and after weighting, and out-of-fold fit."""
         if self._bounds is None:
             raise PolicyError(
                 "diagnostics() describes a treatment's assignment, so it needs policy()."

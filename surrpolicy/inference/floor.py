@@ -1,0 +1,56 @@
+"""A floor under a band's standard errors, for samples that missed their rare large gains.
+
+Where no such gain turned up, the estimate is off and the sandwich is small at the same time. The
+floor is the sandwich with each row's squared slope averaged with its twin's.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from surrpolicy.core.objectives import least_squares
+from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit
+from surrpolicy.inference.leave_out import LeaveOut
+from surrpolicy.inference.twins import effective_units, row_odds, unit_odds
+
+_UNITS_PER_TERM = 30
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Floor:
+    """The floor's covariance, and its ``weight``, which falls from 1 as the sample grows."""
+
+    covariance: Array
+    weight: float
+
+    @classmethod
+    def of(cls, rows: Rows, fit: LeaveOut) -> "Floor":
+        """The floor for a fit."""
+        sample = rows.sample
+        units = effective_units(by_unit(sample, _slopes(fit, sample)), unit_odds(sample))
+        units *= rows.n / len(sample["position"])
+        (meat,) = rows.sum(partial(_meat, fit))
+        weight = min(1.0, _UNITS_PER_TERM * len(fit.coef) / max(units, 1))
+        return cls(covariance=fit.inverse @ meat @ fit.inverse, weight=weight)
+
+    def lift(self, se: Array, design: Array) -> Array:
+        """Standard errors moved up towards the floor where they are below it."""
+        floor = np.einsum("ij,ij->i", design @ self.covariance, design)
+        return np.sqrt(se**2 + self.weight * np.maximum(floor - se**2, 0))
+
+
+def _slopes(fit: LeaveOut, block: Block) -> Array:
+    """Slopes at ``g = 0``, which do not vanish where the rows all agree, at the fit's curvature."""
+    g = block["design"] @ fit.coef
+    _, first, second = fit.objective(block, g)
+    if fit.objective is least_squares:
+        return first
+    _, first_at_zero, second_at_zero = fit.objective(block, np.zeros_like(g))
+    return first_at_zero * np.sqrt(second / np.maximum(second_at_zero, 1e-300))
+
+
+def _meat(fit: LeaveOut, block: Block) -> Sums:
+    slopes = _slopes(fit, block) * np.sqrt(row_odds(block))
+    scores = by_unit(block, (block["design"].T * slopes).T)
+    return (scores.T @ scores,)

@@ -1,0 +1,36 @@
+"""What each row's gain could have been if acting made no difference.
+
+A row's twin is the gain that it would have shown in the other arm, or with the other outcome.
+``block["odds"]`` are the odds of the version that was seen, and the twin is ``-odds * gain``, so
+the two average to zero. At even odds the twin is a flip of sign. At uneven odds the common
+version's twins show the rare large gains that a small sample may have missed.
+"""
+
+import numpy as np
+
+from surrpolicy.core.rows import Array, Block, by_unit, unit_starts
+
+
+def unit_odds(block: Block) -> Array:
+    """Each unit's odds. They are even for a cluster unless all its rows fell the same way."""
+    if "cluster" not in block:
+        return block["odds"]
+    sizes = np.diff(unit_starts(block), append=len(block["odds"]))
+    if "treated" not in block:
+        return np.ones(len(sizes))
+    alike = by_unit(block, 1 * block["treated"]) % sizes == 0
+    return np.where(alike, by_unit(block, block["odds"]) / sizes, 1.0)
+
+
+def row_odds(block: Block) -> Array:
+    """The odds of each row's unit."""
+    if "cluster" not in block:
+        return block["odds"]
+    return np.repeat(unit_odds(block), np.diff(unit_starts(block), append=len(block["odds"])))
+
+
+def effective_units(totals: Array, odds: Array) -> float:
+    """How many units of equal size would pin down a variance as well as these and their twins."""
+    squares = np.square(totals / (np.abs(totals).max() or 1.0))
+    second, fourth = squares @ odds, squares**2 @ (odds * (1 - odds + odds**2))
+    return float(second**2 / fourth) if fourth else 0.0
