@@ -1,7 +1,7 @@
 """Axes, ticks and legends that every plot shares."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from surrpolicy.report.numbers import number
 from surrpolicy.report.vocabulary import sentence_case
 
 INK, SHADE, ACCENT = "#1a1a1a", "#c9dcec", "#2b6ca3"
-COLUMNS = 3
 _LEVEL_CHARACTERS = 30
 
 
@@ -32,7 +31,7 @@ def panels(ax: Any, count: int, *, share: bool = True, height: float = 3.2) -> l
         return axes
     import matplotlib.pyplot as plt
 
-    columns = min(count, COLUMNS)
+    columns = 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)
     size = (6.4 if count == 1 else (3.3 if share else 4.8) * columns, height * rows + 0.6)
     _, grid = plt.subplots(
@@ -60,15 +59,34 @@ def positions(side: Any, values: Sequence[Any], *, labelled: bool) -> Any:
     return places
 
 
-def legend(axis: Any, handles: Sequence[Any], *, own: bool, columns: int = 4) -> None:
-    """A legend below our own figure, or inside the user's axes."""
+def leftmost(axes: Sequence[Any]) -> list[Any]:
+    """The axes that start a row of panels."""
+    left = [axis.get_position().x0 for axis in axes]
+    return [axis for axis, x in zip(axes, left, strict=True) if x <= min(left) + 1e-6]
+
+
+def legend(
+    axis: Any,
+    handles: Sequence[Any],
+    *,
+    own: bool,
+    columns: int = 4,
+    held: Mapping[Hashable, Any] | None = None,
+) -> None:
+    """A legend below our own figure, or inside the user's axes. It names the covariates held."""
     labels = [sentence_case(handle.get_label()) for handle in handles]
+    title = literal(f"At {settings(held)}", 80 if own else 40) if held else None
+    style = {"title": title, "fontsize": "small", "title_fontsize": "small"}
     if own:
-        axis.figure.legend(
-            handles, labels, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
-        )
+        below = {"loc": "outside lower center", "ncols": columns, "frameon": False}
+        axis.figure.legend(handles, labels, **below, **style)
     else:
-        axis.legend(handles, labels, fontsize="small")
+        axis.legend(handles, labels, **style)
+
+
+def settings(values: Mapping[Hashable, Any]) -> str:
+    """Covariates and their values, as in ``edu = 12, earn = 0``."""
+    return ", ".join(f"{name} = {number(value)}" for name, value in values.items())
 
 
 def returned(axes: Sequence[Any]) -> Any:

@@ -1,6 +1,6 @@
 """Plots that read in greyscale and leave matplotlib's settings alone."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,19 +9,18 @@ import pandas as pd
 from surrpolicy.errors import PolicyError
 from surrpolicy.report.axes import (
     ACCENT,
-    COLUMNS,
     INK,
     SHADE,
+    leftmost,
     legend,
     literal,
     panels,
     positions,
     returned,
+    settings,
 )
-from surrpolicy.report.numbers import number
 
 _MOST_PANELS = 24
-_MOST_BALANCE_ROWS = 20
 _VERDICT_COLOURS = ("#4a86b8", "#f0b478", "#f4f4f4")
 
 
@@ -29,6 +28,7 @@ def plot_band(
     frame: pd.DataFrame,
     covariates: Sequence[Hashable],
     *,
+    held: Mapping[Hashable, Any],
     labelled: bool,
     quantity: str,
     level: str,
@@ -52,12 +52,12 @@ def plot_band(
         axis.axhline(0, color=INK, linewidth=0.7)
         if threshold:
             keys.append(axis.axhline(threshold, color=INK, linestyle=":", label="shadow price"))
-        title = ", ".join(f"{name} = {number(x)}" for name, x in zip(others, values, strict=True))
+        title = settings(dict(zip(others, values, strict=True)))
         axis.set_title(literal(title, 36), fontsize="medium")
         axis.set(xlabel=literal(along), ylim=span)
-    for axis in axes[::COLUMNS]:
+    for axis in leftmost(axes):
         axis.set_ylabel(literal(quantity, 36))
-    legend(axes[0], keys, own=ax is None)
+    legend(axes[0], keys, own=ax is None, held=held)
     return returned(axes)
 
 
@@ -66,6 +66,7 @@ def plot_map(
     x: Hashable,
     y: Hashable,
     *,
+    held: Mapping[Hashable, Any],
     labelled: Collection[Hashable],
     verdicts: Sequence[str],
     ax: Any,
@@ -94,7 +95,7 @@ def plot_map(
         axis.contour(xs, ys, g, levels=[0], colors=INK, linewidths=1.5)
         keys.append(Line2D([], [], color=INK, label="rule's boundary"))
     axis.set(xlabel=literal(x), ylabel=literal(y))
-    legend(axis, keys, own=ax is None, columns=3)
+    legend(axis, keys, own=ax is None, columns=3, held=held)
     return axis
 
 
@@ -116,18 +117,18 @@ def plot_gain_curve(frame: pd.DataFrame, *, xlabel: str, ylabel: str, level: str
 
 def plot_diagnostics(histogram: pd.DataFrame, balance: pd.DataFrame, ax: Any) -> Any:
     """Propensities by arm, and standardised differences before and after weighting."""
-    worst = balance.iloc[np.argsort(balance["before"].abs().to_numpy())[-_MOST_BALANCE_ROWS:]]
-    left, right = axes = panels(ax, 2, share=False, height=max(3.2, 0.24 * len(worst)))
+    shown = balance.iloc[::-1]
+    left, right = axes = panels(ax, 2, share=False, height=max(3.2, 0.24 * len(shown)))
     edges = [*histogram["from"], histogram["to"].iloc[-1]]
     left.stairs(histogram["treated"], edges, color=INK, linewidth=1.4, label="Treated", zorder=2)
     left.stairs(histogram["control"], edges, fill=True, color=SHADE, label="Control")
     left.set(xlabel="Propensity", ylabel="Share of the arm", xlim=(0, 1))
-    places = np.arange(len(worst))
-    right.plot(worst["before"], places, "o", color=INK, markerfacecolor="none", label="Unweighted")
-    right.plot(worst["after"], places, "s", color=INK, markersize=4, label="Weighted")
+    places = np.arange(len(shown))
+    right.plot(shown["before"], places, "o", color=INK, markerfacecolor="none", label="Unweighted")
+    right.plot(shown["after"], places, "s", color=INK, markersize=4, label="Weighted")
     right.axvspan(-0.1, 0.1, color=SHADE, label="Within 0.1")
-    right.set_yticks(places, [literal(name, 24) for name in worst.index])
-    right.set(xlabel="Treated less control,\nin standard deviations", ylim=(-0.7, len(worst) - 0.3))
+    right.set_yticks(places, [literal(name, 24) for name in shown.index])
+    right.set(xlabel="Treated less control,\nin standard deviations", ylim=(-0.7, len(shown) - 0.3))
     low, high = right.get_xlim()
     right.set_xlim(min(low, -0.2), max(high, 0.2))
     above = {"loc": "lower right", "bbox_to_anchor": (1, 1), "ncols": 3, "columnspacing": 1}

@@ -66,9 +66,11 @@ class Band(Table):
         along = next((name for name in covariates if frame[name].nunique() > 1), covariates[0])
         others = [name for name in covariates if name != along]
         varying = [name for name in others if frame[name].nunique() > 1]
+        drawn = [along, *(others if len(others) == 1 else varying)]
         return plots.plot_band(
             frame,
-            [along, *(others if len(others) == 1 else varying)],
+            drawn,
+            held=self._held(drawn),
             labelled=along in self._categories or not self._covariates,
             quantity=self._quantity,
             level=numbers.level(self.alpha),
@@ -89,6 +91,9 @@ class Band(Table):
             for name, values in columns.items()
             if not pd.api.types.is_numeric_dtype(values) or values.nunique() < 3
         }
+
+    def _held(self, drawn: Sequence[Hashable]) -> dict[Hashable, Any]:
+        return {name: self._frame[name].iloc[0] for name in self._covariates if name not in drawn}
 
     def _notes(self) -> list[str]:
         if np.isnan(self.critical_value):
@@ -165,7 +170,13 @@ class DecisionMap(Table):
         band = self.band
         x, y = band._covariates[:2]
         return plots.plot_map(
-            band._frame, x, y, labelled=band._categories, verdicts=band._words.verdicts, ax=ax
+            band._frame,
+            x,
+            y,
+            held=band._held([x, y]),
+            labelled=band._categories,
+            verdicts=band._words.verdicts,
+            ax=ax,
         )
 
     def _layout(self) -> Layout:

@@ -1,6 +1,6 @@
 """Who the rule acts on, and whether the design supports it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,6 +19,7 @@ from surrpolicy.report.vocabulary import sentence_case
 from surrpolicy.results.base import Record
 
 _MOST_ROWS_SHOWN = 40
+_MOST_BALANCE_ROWS = 20
 _MOST_LEVELS_DESCRIBED = 100
 
 
@@ -27,7 +28,7 @@ class Profile(Table):
     """Covariate means by the rule's decision."""
 
     _frame: pd.DataFrame
-    _means: frozenset[str]
+    _levels: Mapping[str, str]
 
     @classmethod
     def of(cls, record: Record, variables: Sequence[Variable]) -> "Profile":
@@ -39,24 +40,28 @@ class Profile(Table):
         columns = [*record.vocabulary.verdicts[:2], "all"]
         values = np.vstack([mass / mass[-1], means.T])
         frame = pd.DataFrame(values, ["share of rows", *plain_names(variables)], columns)
-        return cls(frame, frozenset(v.name for v in variables if v.levels is None))
+        return cls(frame, _levels(variables))
 
     @property
     def frame(self) -> pd.DataFrame:
         """The share of rows and then each covariate's mean, with a column for each decision."""
         return self._frame.copy()
 
-    def panel(self, most: int = _MOST_ROWS_SHOWN) -> Panel:
-        """:meta private:"""
-        values, names = self._frame.to_numpy(), self._frame.index
-        rows = [["Share of rows", *map(numbers.percent, values[0])]]
-        for name, means in zip(names[1 : most + 1], values[1:], strict=False):
-            if name in self._means:
-                rows.append([f"Mean {name}", *map(Precision.of(means), means)])
-            else:
-                rows.append([name, *map(numbers.percent, means)])
-        if (hidden := len(names) - 1 - most) > 0:
-            rows.append([f"and {hidden} more", "", "", ""])
+    def panel(self, most: int = _MOST_ROWS_SHOWN, *, brief: bool = False) -> Panel:
+        """If ``brief``, a category shows only the level that the rule favours most.
+
+        :meta private:
+        """
+        shares, means = self._frame.iloc[0], self._frame.iloc[1:]
+        if brief:
+            lead = (means.iloc[:, 0] - means.iloc[:, 1]).fillna(means.iloc[:, 2])
+            covariates = [self._levels.get(name, name) for name in means.index]
+            means = means.loc[lead.groupby(np.array(covariates), sort=False).idxmax()]
+        rows = [["Share", *map(numbers.percent, shares)]]
+        for name, *values in means.iloc[:most].itertuples(name=None):
+            level = name in self._levels
+            rows.append([name if level else f"Mean {name}", *_written(values, level)])
+        rows += _more(len(means) - most, 4)
         return Panel(header=["Who", *map(sentence_case, self._frame.columns)], rows=rows)
 
     def _layout(self) -> Layout:
@@ -68,6 +73,7 @@ class Diagnostics(Table):
     """Overlap, covariate balance and out-of-fold fit."""
 
     _balance: pd.DataFrame
+    _levels: Mapping[str, str]
     _arms: pd.DataFrame
     _histogram: pd.DataFrame
     _notes: tuple[str, ...]
@@ -80,6 +86,7 @@ class Diagnostics(Table):
         edges, shares = balance.propensity_histogram(record.rows)
         return cls(
             _balance=pd.DataFrame(differences, index=plain_names(variables)),
+            _levels=_levels(variables),
             _arms=pd.DataFrame(balance.by_arm_summary(record.rows, bounds), index=arms),
             _histogram=pd.DataFrame(
                 {"from": edges[:-1], "to": edges[1:]} | dict(zip(arms, shares, strict=True))
@@ -99,7 +106,11 @@ class Diagnostics(Table):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the propensities and the balance on two matplotlib axes, and return them."""
-        return plots.plot_diagnostics(self._histogram, self._balance, ax)
+        return plots.plot_diagnostics(self._histogram, self._least_balanced(), ax)
+
+    def _least_balanced(self) -> pd.DataFrame:
+        gaps = self._balance[["before", "after"]].abs().max(axis=1).to_numpy()
+        return self._balance.iloc[np.argsort(-gaps, kind="stable")[:_MOST_BALANCE_ROWS]]
 
     def _layout(self) -> Layout:
         three, whole = Precision(3), Precision(0)
@@ -112,23 +123,19 @@ class Diagnostics(Table):
             "r2": ("Outcome's out-of-fold R-squared", three),
         }
         arms = [[label, *map(write, self._arms[key])] for key, (label, write) in labels.items()]
-        shown = self._balance
-        if len(shown) > _MOST_ROWS_SHOWN:
-            shown = shown.iloc[np.argsort(-shown["before"].abs().to_numpy())[:_MOST_ROWS_SHOWN]]
         rows = [
-            [
-                name,
-                *map(Precision.of([treated, control]), (treated, control)),
-                three(before),
-                three(after),
-            ]
-            for name, treated, control, before, after in shown.itertuples(name=None)
+            [name, *_written(means, name in self._levels), three(before), three(after)]
+            for name, *means, before, after in self._least_balanced().itertuples(name=None)
         ]
+        rows += _more(len(self._balance) - len(rows), 5)
         return Layout(
             title="Overlap, balance and fit",
             panels=[
                 Panel(header=["", "Treated", "Control"], rows=arms),
-                Panel(header=["Balance", "Treated", "Control", "Before", "After"], rows=rows),
+                Panel(
+                    header=["Balance, worst first", "Treated", "Control", "Before", "After"],
+                    rows=rows,
+                ),
             ],
             notes=[
                 "Before and after are differences in means in standard deviations, without and "
@@ -137,6 +144,19 @@ class Diagnostics(Table):
                 " ".join(self._notes),
             ],
         )
+
+
+def _levels(variables: Sequence[Variable]) -> dict[str, str]:
+    """The covariate that each level's dummy belongs to."""
+    return {name: v.name for v in variables if v.levels is not None for name in plain_names([v])}
+
+
+def _written(means: Sequence[float], level: bool) -> list[str]:
+    return list(map(numbers.percent if level else Precision.of(means), means))
+
+
+def _more(hidden: int, columns: int) -> list[list[str]]:
+    return [[f"and {hidden} more", *[""] * (columns - 1)]] * (hidden > 0)
 
 
 def _describable(variables: Sequence[Variable]) -> list[Variable]:

@@ -77,7 +77,7 @@ class Summary(Table):
             title=words.title,
             lead=f'The rule says "{words.act}" for {who}.',
             panels=[
-                self._profile.panel(_MOST_COVARIATES),
+                self._profile.panel(_MOST_COVARIATES, brief=True),
                 gains_panel(self._headline),
                 self._coefficients.panel(_MOST_COEFFICIENTS),
             ],

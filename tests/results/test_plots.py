@@ -94,6 +94,14 @@ def test_no_boundary_is_drawn_between_categories(res):
     assert "Rule's boundary" not in [text.get_text() for text in legend.texts]
 
 
+def test_a_plot_says_where_it_holds_the_other_covariates(df):
+    res = policy('Q("$y$") ~ a | edu + earn_78 + Q("$pct%$")', df, k="linear").fit()
+    for table in (res.band(), res.decision_map()):
+        (legend,) = np.ravel(table.plot())[0].figure.legends
+        commonest = df["$pct%$"].mode()[0]
+        assert legend.get_title().get_text().replace(r"\$", "$") == f"At $pct%$ = {commonest}"
+
+
 def test_a_separated_panel_says_so_and_does_not_set_the_scale(df):
     df = df.assign(choice=df["a"].where(df["$pct%$"] != "R&D", 1))
     with pytest.warns(SeparationWarning):

@@ -71,6 +71,27 @@ def test_other_problems_never_speak_of_treatment(df, model, words):
     assert "treat" not in " ".join(map(str, tables)).lower()
 
 
+def test_every_covariate_is_described_however_many_levels_come_first(df):
+    res = policy("y ~ a | site + edu", df, cost=774).fit()
+    shares = df["site"].groupby(res.decide()).value_counts(normalize=True).unstack(fill_value=0)
+    favoured = (shares.loc[1] - shares.loc[0]).idxmax()
+    assert line(res.summary(), "site=").startswith(f"site={favoured}")
+    assert line(res.summary(), "Mean edu")
+
+
+def test_a_rule_without_covariates_has_a_summary(df):
+    assert line(policy("y ~ a | 1", df).fit().summary(), "Share").count("%") == 3
+
+
+def test_the_balance_table_leads_with_the_worst_and_counts_what_it_hides(df):
+    df = df.assign(block=np.arange(len(df)) % 30)
+    checks = policy("y ~ a | edu | C(block)", df).fit().diagnostics()
+    worst = checks.frame[["before", "after"]].abs().max(axis=1).idxmax()
+    table = checks.as_text().partition("Balance")[2].splitlines()
+    assert table[2].startswith(f"{worst} ")
+    assert "and 11 more" in table
+
+
 def test_a_gain_is_a_fall_when_less_is_better(df):
     text = policy("y ~ a | edu", df, minimize=True).fit().summary().as_text()
     assert "fall in mean y" in text
