@@ -8,7 +8,6 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh
 from scipy.special import softmax
 
 from surrpolicy.core.rows import Array
@@ -72,7 +71,7 @@ class Regression:
         else:
             columns = self._columns(slice(None))
             square = columns.T @ columns
-        spectrum, vectors = eigh(square, driver="evd", check_finite=False)
+        spectrum, vectors = np.linalg.eigh(square)
         real = spectrum > 1e-10 * max(
             spectrum.max(initial=0), 1e-10 * np.vdot(self._mean, self._mean)
         )

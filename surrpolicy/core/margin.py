@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh
 
 from surrpolicy.core.rows import Array
 from surrpolicy.core.wide import Matrix
@@ -30,7 +29,7 @@ def max_margin(matrix: Matrix, label: Array) -> Hyperplane | None:
 
     rows = matrix.values
     if matrix.wide:
-        spectrum, vectors = eigh(matrix.kernel, driver="evd", check_finite=False)
+        spectrum, vectors = np.linalg.eigh(matrix.kernel)
         rows = vectors * np.sqrt(np.maximum(spectrum, 0))
     radius = np.linalg.norm(rows, axis=1).max()
     if radius == 0:

@@ -47,7 +47,11 @@ class Part:
         return cls(
             terms=parsed.terms,
             dot="." in added,
-            removed=frozenset(parser.term(piece).name for piece in removed if piece != "1"),
+            removed=frozenset(
+                term.name
+                for piece in set(removed) - {"1"}
+                for term in parser.covariates(piece).terms
+            ),
             intercept="0" not in added and "1" not in removed,
         )
 

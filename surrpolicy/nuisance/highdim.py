@@ -66,9 +66,11 @@ def _calibrated(index: Array, treated: Array, fold: Array, weight: Array) -> Arr
     """Turn a linear index into probabilities, by a logit fitted on the other folds.
 
     Least squares finds a logit's direction, exactly so for normal covariates, at a small part of
-    the cost. The logit then undoes the shrinkage and keeps the result between 0 and 1.
+    the cost. The logit then undoes the shrinkage and keeps the result between 0 and 1. It may bend
+    in each tail, where a skewed covariate would otherwise claim a certainty that the rows deny.
     """
-    design = np.column_stack([np.ones(len(index)), (index - index.mean()) / (index.std() or 1)])
+    z = (index - index.mean()) / (index.std() or 1)
+    design = np.column_stack([np.ones(len(z)), z, np.minimum(z + 1, 0), np.maximum(z - 1, 0)])
     chance = np.empty(len(index))
     for held in (fold == number for number in np.unique(fold)):
         chance[held] = expit(design[held] @ _rising_logit(design, treated, weight * ~held))
@@ -76,11 +78,11 @@ def _calibrated(index: Array, treated: Array, fold: Array, weight: Array) -> Arr
 
 
 def _rising_logit(design: Array, treated: Array, weight: Array) -> Array:
-    """An intercept and a slope of at least 0: an index that points the wrong way is noise."""
+    """The intercept, slope and two bends. An index that points the wrong way is noise."""
     share = np.average(treated, weights=weight)
-    coef = flat = np.array([np.log(share / (1 - share)), 0])
-    # A standard normal prior on the slope keeps it finite when the index separates the arms.
-    prior = np.diag([0, 1.0])
+    coef = flat = np.array([np.log(share / (1 - share)), 0, 0, 0])
+    # Normal priors keep the slope finite if the index separates the arms, and the bends modest.
+    prior = np.diag([0, 1.0, 25, 25])
     for _ in range(_CALIBRATION_STEPS):
         chance = expit(design @ coef)
         hessian = (design.T * (weight * chance * (1 - chance))) @ design + prior

@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.validation import has_fit_parameter
 
-from surrpolicy import PolicyError, highdim_policy
+from surrpolicy import PolicyError, highdim_policy, policy
 
 
 def trial(n=60, p=80, seed=0):
@@ -144,6 +144,7 @@ def test_rows_with_a_zero_outcome_carry_no_label():
     [
         ("y ~ a | .", {"cost": "c"}, ["Intercept", "x0", "x1", "x2"]),
         ("y ~ a | . - c - x1 - 1", {}, ["x0", "x2"]),
+        ("y ~ a | . - (c + x1)", {}, ["Intercept", "x0", "x2"]),
         ("y ~ a | 0 + . | c + x0", {}, ["x1", "x2"]),
         ("y ~ a | x1 | .", {}, ["Intercept", "x1"]),
         ("I(y - c) ~ a | . + np.exp(-x0)", {}, ["Intercept", "x1", "x2", "np.exp(-x0)"]),
@@ -164,6 +165,12 @@ def test_categories_gaps_and_awkward_names():
     assert list(res.params.index[-4:]) == ["home town=A", "home town=B", "home town=C", "sex=m"]
     expected = x[res.params.index].astype(float) @ res.params
     pd.testing.assert_series_equal(res.predict(df.iloc[:, ::-1]), expected, check_names=False)
+
+
+def test_many_rows_for_each_column_get_the_scores_of_policy():
+    df = trial(300, 3)
+    expected = policy("y ~ a | x0 + x1 + x2", df, k="linear").fit(folds=3).scores
+    pd.testing.assert_frame_equal(fit(df).scores, expected)
 
 
 def test_a_users_nuisances_make_the_scores():

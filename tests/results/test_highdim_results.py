@@ -88,7 +88,9 @@ def test_bounds_of_an_interpolating_rule(wide):
     five = bounds.bounded_risk_bound(
         0, vc_dimension=table.vc_dimension, n=60, largest_weight=2 * df.y.abs().max(), alpha=0.1
     )
-    np.testing.assert_allclose(table.frame.iloc[0, :3], [0, five, 2 * df.y.abs().mean()])
+    np.testing.assert_allclose(
+        table.frame.iloc[:, :3].loc["bounded"], [0, five, 2 * df.y.abs().mean()]
+    )
     welfare = table.frame.loc["welfare"]
     assert welfare["in_sample"] == pytest.approx(2 * df.y.clip(lower=0).mean())
     assert welfare["worst"] == pytest.approx(2 * df.y.clip(upper=0).mean())

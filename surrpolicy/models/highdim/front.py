@@ -8,7 +8,7 @@ from surrpolicy.formula.highdim import Part, expand_parts
 from surrpolicy.formula.request import Request, is_dask
 from surrpolicy.models.highdim.model import HighDimModel
 from surrpolicy.models.highdim.options import SolverOptions
-from surrpolicy.models.highdim.problem import WideWelfare
+from surrpolicy.models.highdim.problem import suited
 from surrpolicy.models.welfare import SHAPE, WelfareOptions
 
 
@@ -66,7 +66,8 @@ def highdim_policy(
     cost, propensity, treated, control, minimize, trim, weights, cluster, missing
         As for `policy`.
     outcome_model, propensity_model : scikit-learn estimator, optional
-        As for `policy`. The defaults are linear, with the penalty of ``"auto"``.
+        As for `policy`. The defaults are linear, with the penalty of ``"auto"``. With at most 50
+        columns and at least 100 rows for each, they are `policy`'s own.
     budget : None
         Refused, since the share treated in sample does not carry over to new rows.
 
@@ -138,7 +139,7 @@ def highdim_policy(
     ]
     covariates = expand_parts(parts, request.frame.columns, taken)
     study, problem = welfare.read(request, outcome, treatment, *covariates)
-    return HighDimModel(formula, study, WideWelfare(**vars(problem)), options)
+    return HighDimModel(formula, study, suited(problem, study), options)
 
 
 def _column_of(option: Any) -> Hashable:

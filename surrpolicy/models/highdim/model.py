@@ -14,8 +14,8 @@ from surrpolicy.formula.redundancy import redundant
 from surrpolicy.formula.study import Study, stack
 from surrpolicy.inference.highdim.geometry import Geometry
 from surrpolicy.inference.highdim.held_out import decide_held_out
+from surrpolicy.models.aipw_problem import Welfare
 from surrpolicy.models.highdim.options import SolverOptions
-from surrpolicy.models.highdim.problem import WideWelfare
 from surrpolicy.models.problem import FitOptions, Method, check_study, study_notes
 from surrpolicy.nuisance.aipw import Scorer
 from surrpolicy.results.base import Record, stream
@@ -37,7 +37,7 @@ class HighDimModel:
     """
 
     def __init__(
-        self, formula: str, study: Study, problem: WideWelfare, options: SolverOptions
+        self, formula: str, study: Study, problem: Welfare, options: SolverOptions
     ) -> None:
         check_study(study)
         self.formula, self.endog_names = formula, problem.response

@@ -17,6 +17,8 @@ from surrpolicy.nuisance.aipw import Learners
 from surrpolicy.nuisance.folds import Folds
 from surrpolicy.nuisance.highdim import cross_blend
 
+_FEW_COLUMNS, _ROWS_PER_COLUMN = 50, 100
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class WideWelfare(Welfare):
@@ -37,6 +39,14 @@ class WideWelfare(Welfare):
             table=plain_table(study.covariates, rows) if users else None,
             defaults=partial(_predictions, Matrix((values - origin) / unit), rows),
         )
+
+
+def suited(problem: Welfare, study: Study) -> Welfare:
+    """The problem with wide nuisances, unless the rows can carry the curved ones of `policy`."""
+    columns = len(Columns(study.covariates).names)
+    if columns <= _FEW_COLUMNS and study.rows.n >= _ROWS_PER_COLUMN * columns:
+        return problem
+    return WideWelfare(**vars(problem))
 
 
 def _predictions(
