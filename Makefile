@@ -30,7 +30,7 @@ examples: $(VENV)/.base ## Rewrite the output and the figures of the manual's ex
 	$(ONE_THREAD) $(BIN)/python docs/examples.py refresh
 
 notebooks: $(VENV)/.with-docs ## Execute the notebooks in place
-	PATH="$(BIN):$$PATH" $(ONE_THREAD) jupyter nbconvert --to notebook --execute --inplace \
+	env -u MPLBACKEND $(ONE_THREAD) $(BIN)/python -m nbconvert --to notebook --execute --inplace \
 		--ExecutePreprocessor.record_timing=False --ExecutePreprocessor.timeout=600 $(NOTEBOOKS)
 
 bench: $(VENV)/.with-bench ## Time the package beside DoubleML and EconML
