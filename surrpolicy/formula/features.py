@@ -15,6 +15,8 @@ from surrpolicy.formula.variables import Variable
 
 MOST_FEATURES = 1_200
 _DEGREE = 3
+_TAIL_ROWS = 30
+_UNITS_PER_FREE_TERM = 10
 _MOST_INTERACTING = 12
 _MOST_INTERACTING_LEVELS = 4
 _MOST_DENSE_LEVELS = 40
@@ -30,8 +32,14 @@ class _Powers:
     whitening: Array
 
     @classmethod
-    def learn(cls, variable: Variable, sample: Block, degree: int, *, fence: bool) -> "_Powers":
-        low, high = variable.fenced(sample) if fence else (variable.low, variable.high)
+    def learn(cls, variable: Variable, rows: Rows, degree: int) -> "_Powers":
+        sample, low, high = rows.sample, variable.low, variable.high
+        if degree > 1:
+            # Powers run wild on a held-out row beyond the rest, so the last few are held together.
+            values = np.sort(sample[variable.key])
+            tail = max(1, min(len(values) // 100, _TAIL_ROWS * len(values) // rows.n))
+            if values[tail] < values[-1 - tail]:
+                low, high = values[tail], values[-1 - tail]
         powers = _powers(np.append(sample[variable.key], [low, high]), low, high, degree)
         kept, whitening = orthonormalise(powers.T / np.sqrt(powers.shape[1]), 1e-6)
         size = np.count_nonzero(kept == np.arange(len(kept)))
@@ -67,19 +75,19 @@ class Features:
     sparse: Sequence[_Dummies]
 
     @classmethod
-    def learn(cls, variables: Sequence[Variable], sample: Block, *, rich: bool) -> "Features":
+    def learn(cls, variables: Sequence[Variable], rows: Rows, *, rich: bool) -> "Features":
         """Linear terms, or if ``rich`` also squares, cubes and products of pairs.
 
         Among many covariates, only those most related to the outcome or the treatment get cubes and
         products.
         """
-        leading = _leading(variables, sample) if rich else []
+        leading = _leading(variables, rows.sample) if rich else []
         factors: list[_Powers | _Dummies] = []
         sparse, interacting = [], []
         for variable in variables:
             if variable.levels is None:
                 degree = _DEGREE if variable in leading else 1 + rich
-                factors.append(_Powers.learn(variable, sample, degree, fence=rich))
+                factors.append(_Powers.learn(variable, rows, degree))
             elif len(variable.levels) <= _MOST_DENSE_LEVELS:
                 factors.append(_Dummies(key=variable.key, levels=len(variable.levels)))
             else:
@@ -97,6 +105,20 @@ class Features:
                 f"most {MOST_FEATURES:,}. Use fewer, or pass outcome_model= and propensity_model=."
             )
         return cls(factors=factors, products=products, sparse=sparse)
+
+    def free(self, units: int) -> list[int]:
+        """The linear terms and dummies, if an arm of so many units can fit them without a penalty.
+
+        Shrinking them in both the outcome and the propensity would leave confounding in the scores.
+        """
+        linear = [
+            index
+            for index, product in enumerate(self.products)
+            if len(product) == 1
+            and (product[0][1] == 0 or isinstance(self.factors[product[0][0]], _Dummies))
+        ]
+        linear += range(len(self.products), len(self.products) + sum(map(len, self.sparse)))
+        return linear if len(linear) * _UNITS_PER_FREE_TERM <= units else []
 
     def __call__(self, block: Block) -> Any:
         n = len(block["position"])

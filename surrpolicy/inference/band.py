@@ -52,13 +52,14 @@ class Process:
             ratio = self.estimate[exists] / self.se[exists]
             observed = {"two-sided": np.abs(ratio), "lower": ratio, "upper": -ratio}[side].max()
             pvalue = (1 + np.count_nonzero(draws >= observed)) / (len(draws) + 1)
-        below = np.where(exists, np.inf if side == "upper" else self.se, self.se)
-        above = np.where(exists, np.inf if side == "lower" else self.se, self.se)
+        unbounded = np.where(exists, np.inf, 0)
+        low = self.estimate - unbounded if side == "upper" else self.estimate
+        high = self.estimate + unbounded if side == "lower" else self.estimate
         return Limits(
-            lower=self.estimate - critical * below,
-            upper=self.estimate + critical * above,
-            pointwise_lower=self.estimate - pointwise * below,
-            pointwise_upper=self.estimate + pointwise * above,
+            lower=low - critical * self.se,
+            upper=high + critical * self.se,
+            pointwise_lower=low - pointwise * self.se,
+            pointwise_upper=high + pointwise * self.se,
             critical_value=critical,
             pvalue=pvalue,
         )

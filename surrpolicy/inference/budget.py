@@ -40,7 +40,7 @@ def meet_budget(
         low, high = 0.0, 0.3 * scale
         while excess(high) > 0:
             low, high = high, 2 * high
-        brentq(excess, low, high, xtol=1e-6 * scale)
+        brentq(excess, low, high, xtol=1e-7 * scale)
     price = min(price for price, (over, _) in tried.items() if over <= 0)
     return replace(objective, price=price), tried[price][1]
 

@@ -9,6 +9,7 @@ from surrpolicy.core.rows import Array, Block, Sums, by_unit, unit_starts, weigh
 
 # A unit that alone determines a direction has leverage 1.
 _LEAST_REMAINDER = 1e-6
+_AT_THE_EDGE = 1e-5
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,7 +42,11 @@ class LeaveOut:
         if "cluster" in block:
             sizes = np.diff(unit_starts(block), append=len(g))
             shifts = np.repeat(by_unit(block, shifts), sizes, axis=0)
-        return {"act": acts(g), "act_held_out": acts(g + np.einsum("ij,ij->i", design, shifts))}
+        moves = np.einsum("ij,ij->i", design, shifts)
+        if getattr(self.objective, "price", 0):
+            # The price holds rows tied at a budget's edge at zero, whichever of them is left out.
+            moves[np.abs(g) < _AT_THE_EDGE] = 0
+        return {"act": acts(g), "act_held_out": acts(g + moves)}
 
     def _reach(self, design: Array) -> Array:
         return (self.inverse @ design.T).T

@@ -29,6 +29,8 @@ from surrpolicy.inference.value import Assignment
 DRAWS = 1_999
 _LEAST_ROWS = 2_000
 _LEAST_EFFECTIVE_UNITS = 300
+_UNITS_PER_TERM = 20
+_MOST_TERMS_REWEIGHED = 27
 _ENTRIES_AT_ONCE = 100_000
 _ENTRIES_KEPT = 4_000_000
 
@@ -58,11 +60,12 @@ def null_statistics(
     statistics = []
     for many in _batches(DRAWS, _ENTRIES_KEPT // len(odds)):
         factors = _factors(odds, many.stop - many.start, rng)
-        coef = single(refit((factors @ pulls).T.astype(float)).T)
+        coef = single(refit(factors, (factors @ pulls).astype(float)))
         for few in _batches(len(coef), _ENTRIES_AT_ONCE // len(net)):
             learned = by_unit(block, (_actions(coef[few] @ design.T, budget) * single(net)).T).T
             statistics.append([_t((learned - r) * factors[few], inflation) for r in rivals])
-    return np.hstack(statistics)
+    # The draws hold the nuisances fixed. Their noise shows when a handful of units carry the gains.
+    return np.hstack(statistics) * np.sqrt(1 + 1 / max(_effective(block), 1))
 
 
 def right_pvalue(statistic: float, draws: Array) -> float:
@@ -97,19 +100,37 @@ def _t(scores: Array, inflation: Array) -> Array:
     return total / np.sqrt(np.maximum(variance, 1e-20))
 
 
-def _refit(block: Block, net: Array, roughness: Roughness | None) -> Callable[[Array], Array]:
+def _refit(
+    block: Block, net: Array, roughness: Roughness | None
+) -> Callable[[Array, Array], Array]:
+    """The map from draws' factors and gradients to their coefficients."""
     design, odds = block["design"], row_odds(block)
+    terms = design.shape[1]
     hessian = (design.T * (np.abs(net) * 2 * odds / (1 + odds))) @ design
-    if roughness is None:
-        return partial(np.matmul, invert(hessian + 1e-9 * hessian[0, 0] * np.eye(len(hessian))))
-    noise = np.square(by_unit(block, design * (net * np.sqrt(odds))[:, None])).sum()
-    return Smoother(roughness, hessian, noise / np.trace(hessian)).coef
+    ridge = 1e-6 * hessian[0, 0] * np.eye(terms)
+    if roughness is not None:
+        noise = np.square(by_unit(block, design * (net * np.sqrt(odds))[:, None])).sum()
+        smoother = Smoother(roughness, hessian, noise / np.trace(hessian))
+        return lambda _, gradients: smoother.coef(gradients.T).T
+    if terms > _MOST_TERMS_REWEIGHED or _effective(block) > _UNITS_PER_TERM * terms:
+        inverse = invert(hessian + ridge)
+        return lambda _, gradients: gradients @ inverse
+    # With few effective units the Hessian varies from draw to draw, and each needs its own.
+    outer = np.einsum("i,ij,ik->ijk", np.abs(net), design, design).reshape(len(net), -1)
+    outer = by_unit(block, outer).astype(np.float32)
+    return lambda factors, gradients: np.linalg.solve(
+        (np.abs(factors) @ outer).reshape(-1, terms, terms) + ridge, gradients[..., None]
+    )[..., 0]
+
+
+def _effective(block: Block) -> float:
+    return effective_units(by_unit(block, weighted(block, gain(block))), unit_odds(block))
 
 
 def _subset(sample: Block, rng: np.random.Generator) -> Block:
     """Enough random units for the null to have settled: more when a few rows carry the gains."""
     n, starts = len(sample["position"]), unit_starts(sample)
-    effective = effective_units(by_unit(sample, weighted(sample, gain(sample))), unit_odds(sample))
+    effective = _effective(sample)
     least = max(_LEAST_ROWS, 20 * sample["design"].shape[1])
     share = max(
         least / n, _LEAST_EFFECTIVE_UNITS / max(effective, 1), SAMPLE_CLUSTERS / len(starts)

@@ -61,9 +61,8 @@ class Welfare:
                 f"The outcome {self.response!r} is constant, so no rule beats another."
             )
         clustered = study.clusters is not None
-        counts = study.rows.sum(_units_by_arm) if clustered else _sizes(study)
         least = max(TUNING_FOLDS if clustered else _LEAST_IN_ARM, folds)
-        for label, count in zip(self.labels, counts, strict=True):
+        for label, count in zip(self.labels, _units(study), strict=True):
             if count < least:
                 raise PolicyError(
                     f"The arm {self.arms.column} = {label!r} has {count} "
@@ -99,9 +98,11 @@ class Welfare:
             if not keep.all():
                 study = study.restrict(keep)
                 check_study(study)
-                rows, scorer = self._cross_fit(study, options)
+                # The refit on fewer rows must not bring back the extremes that were trimmed.
+                nearest = float(np.minimum(propensity, 1 - propensity)[keep].min())
+                rows, scorer = self._cross_fit(study, options, (nearest, 1 - nearest))
         if not self._known(study):
-            notes += self._check_overlap(rows, scorer.bounds)
+            notes += self._check_overlap(rows, clipping_bounds(_sizes(study)[1] / rows.n))
         origin = min(rows.sum(self._lowest_payoff)[0]) if options.published else 0.0
         notes = [*self._describe(study, options), *notes]
         return Scored(
@@ -116,19 +117,20 @@ class Welfare:
         variables = [variable for variable in study.covariates if variable.name not in dropped]
         known = self._known(study)
         defaults = self.outcome_model is None or (self.propensity_model is None and not known)
-        features = Features.learn(
-            variables if defaults else [], rows.sample, rich=not options.published
-        )
+        features = Features.learn(variables if defaults else [], rows, rich=not options.published)
         users = self.outcome_model is not None or self.propensity_model is not None
         return Learners(
             features=features,
             known_propensity=known,
+            free=() if options.published else features.free(min(_units(study))),
             outcome_model=self.outcome_model,
             propensity_model=self.propensity_model,
             table=plain_table(study.covariates, rows) if users else None,
         )
 
-    def _cross_fit(self, study: Study, options: FitOptions) -> tuple[Rows, Scorer]:
+    def _cross_fit(
+        self, study: Study, options: FitOptions, bounds: tuple[float, float] | None = None
+    ) -> tuple[Rows, Scorer]:
         self.check(study, options.fold_count)
         rows, known = options.threaded(study.rows), self._known(study)
         learners = self._learners(study, rows, options)
@@ -140,7 +142,7 @@ class Welfare:
             splits=splits,
             features=learners.features,
             outcome_range=study.coding.tally.ranges["outcome"],
-            bounds=(0.0, 1.0) if known else clipping_bounds(_sizes(study)[1] / rows.n),
+            bounds=(0.0, 1.0) if known else bounds or clipping_bounds(_sizes(study)[1] / rows.n),
             sign=-1.0 if self.minimize else 1.0,
             cost=self.cost or 0.0,
             propensity=self.propensity,
@@ -164,7 +166,7 @@ class Welfare:
                 f"{numbers.percent(clipped / rows.n)} of the rows have an estimated propensity "
                 f"outside {limits}, so nobody like them is in the other arm. {remedy}"
             )
-        if not clipped:
+        if not clipped or self.trim:
             return []
         note = f"Clipped {clipped:,} of the propensities to lie within {limits}."
         warn(f"{note} See diagnostics().", OverlapWarning)
@@ -202,6 +204,10 @@ class Welfare:
 
 def _sizes(study: Study) -> tuple[int, int]:
     return study.arms.n_control, study.arms.n_treated
+
+
+def _units(study: Study) -> Sums:
+    return _sizes(study) if study.clusters is None else study.rows.sum(_units_by_arm)
 
 
 def _model_name(estimator: Any, default: str) -> str:

@@ -22,6 +22,7 @@ class Learners:
 
     features: Features
     known_propensity: bool
+    free: Sequence[int] = ()
     outcome_model: Any = None
     propensity_model: Any = None
     table: Any = None
@@ -60,7 +61,9 @@ def cross_fit(
         wanted.discard("propensity")
     if learners.defaults is not None:
         return Nuisances(folds=split, coef={}, given=given | learners.defaults(split, wanted))
-    training = Training(rows=rows, features=learners.features, folds=split, uses=uses)
+    training = Training(
+        rows=rows, features=learners.features, folds=split, uses=uses, free=learners.free
+    )
     coef = fit_penalised(training, wanted) if wanted else {}
     return Nuisances(folds=split, coef=coef, given=given)
 

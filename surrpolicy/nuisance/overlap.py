@@ -6,7 +6,7 @@ from surrpolicy.core.rows import Array
 
 
 def lacks_overlap(clipped: int, n: int) -> bool:
-    """Whether more than 5% of rows are extreme, beyond the few that a small sample's noise makes."""
+    """Whether over 5% of rows are extreme, beyond the few that a small sample's noise makes."""
     return clipped > 0.05 * n + min(20, 0.1 * n)
 
 

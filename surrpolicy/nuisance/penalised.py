@@ -4,7 +4,7 @@ One pass collects a Gram matrix for every fold, sub-fold and arm. Each training 
 then tuned on its own sub-folds, and its model fitted, without going back to the rows.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -29,12 +29,16 @@ _NEAR = 0.5
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Training:
-    """The training sets: ``uses[t, f]`` says whether set t holds fold f."""
+    """The training sets: ``uses[t, f]`` says whether set t holds fold f.
+
+    The outcome models do not penalise the features listed in ``free``.
+    """
 
     rows: Rows
     features: Features
     folds: Folds
     uses: Array
+    free: Sequence[int] = ()
 
 
 @single_threaded_blas
@@ -49,7 +53,7 @@ def fit_penalised(training: Training, wanted: Collection[str]) -> dict[str, Arra
     coef = {}
     if "mu0" in wanted:
         by_arm = (np.concatenate([x[:, :, 0], x[:, :, 1]]) for x in (gram, linear))
-        fitted = _tuned_lasso(*by_arm)
+        fitted = _tuned_lasso(*by_arm, free=training.free)
         fitted[:, 0] += origin
         coef["mu0"], coef["mu1"] = np.split(fitted, 2)
     if "propensity" in wanted:
@@ -62,9 +66,11 @@ def expit(log_odds: Array) -> Array:
     return 1 / (1 + np.exp(-np.clip(log_odds, -30, 30)))
 
 
-def _tuned_lasso(gram: Array, linear: Array) -> Array:
+def _tuned_lasso(gram: Array, linear: Array, *, free: Sequence[int]) -> Array:
     mass, whole = gram[..., 0, 0], (gram.sum(axis=1), linear.sum(axis=1))
-    penalty = lasso.cross_validate(gram, linear, mass, lasso.penalty_grid(*whole))
+    grid = lasso.penalty_grid(*whole)
+    grid[:, list(free)] = 0
+    penalty = lasso.cross_validate(gram, linear, mass, grid)
     return lasso.solve(*whole, (penalty * mass.sum(axis=1, keepdims=True))[..., None])[..., 0]
 
 

@@ -32,7 +32,7 @@ class WideWelfare(Welfare):
         origin, unit = standardisation(values, rows.gather(weights), centre=True)
         users = self.outcome_model is not None or self.propensity_model is not None
         return Learners(
-            features=Features.learn([], rows.sample, rich=False),
+            features=Features.learn([], rows, rich=False),
             known_propensity=self._known(study),
             outcome_model=self.outcome_model,
             propensity_model=self.propensity_model,
