@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from surrpolicy.core.rows import Array, Block, Rows
-from surrpolicy.errors import PolicyError, listing
+from surrpolicy.errors import PolicyError, listing, suggestion
 from surrpolicy.formula.arms import is_label, key_of
-from surrpolicy.formula.code import invoke
+from surrpolicy.formula.code import column_name, invoke
 from surrpolicy.formula.columns import as_labels, as_numbers, column, normalise
 from surrpolicy.formula.expression import Term, parse_term
 from surrpolicy.formula.request import is_dask
@@ -94,6 +94,8 @@ class Benchmarks:
         spelled = _STRING_OR_OPERATOR.sub(lambda m: m[1] or {"&": " and ", "|": " or "}[m[0]], text)
         tree = _Elementwise().visit(syntax_tree(spelled))
         rows = None if is_dask(self.study.data) else len(self.study.data)
+        if rows is not None:
+            _check_labels(syntax_tree(spelled), self.study.data)
         return replace(parse_term(tree, columns, caller_scope(), rows), name=text)
 
     def _check_known_beforehand(self, term: Term) -> None:
@@ -113,6 +115,22 @@ class Benchmarks:
             f"Give one of {listing(self.named, 3)}, a probability, a condition such as 'edu < "
             "12', a boolean vector, a function of the data or a PolicyRule."
         )
+
+
+def _check_labels(tree: ast.expr, frame: pd.DataFrame) -> None:
+    """Refuse a misspelt label, which would quietly match no row."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() | ast.In() | ast.NotIn()], [right]):
+                name = column_name(left)
+                typed = [getattr(part, "value", None) for part in getattr(right, "elts", [right])]
+                words = [word for word in typed if isinstance(word, str)]
+                if not words or name not in frame.columns:
+                    continue
+                if isinstance(values := normalise(column(frame, name), name), pd.Categorical):
+                    for word in (word for word in words if word not in values.categories):
+                        hint = suggestion(word, values.categories)
+                        raise PolicyError(f"{name!r} has no label {word!r}. {hint}")
 
 
 class _Elementwise(ast.NodeTransformer):

@@ -75,8 +75,16 @@ class Code:
             source=state["eval_code"],
             names={name: self.names[name] for name in self.names.keys() - self.stateful},
             modules=self.modules,
-            learned={name: (type(t), vars(t)) for name, t in state["transforms"].items()},
+            learned={
+                name: (type(t), _in_doubles(vars(t))) for name, t in state["transforms"].items()
+            },
         )
+
+
+def _in_doubles(state: dict[str, Any]) -> dict[str, Any]:
+    """patsy's long doubles as floats, so that a saved rule repeats its arithmetic exactly."""
+    long = [key for key, value in state.items() if getattr(value, "dtype", "") == np.longdouble]
+    return state | {key: state[key].astype(float) for key in long}
 
 
 def column_name(tree: ast.AST) -> Hashable | None:
@@ -162,6 +170,10 @@ class Binder(ast.NodeTransformer):
     def generic_visit(self, node: ast.AST) -> ast.AST:
         match node := super().generic_visit(node):
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                if isinstance(op, ast.BitAnd | ast.BitOr) and ast.Constant in map(
+                    type, (left, right)
+                ):
+                    raise PolicyError(f"& or | has a constant on one side. {operators.BRACKETS}.")
                 if type(op) in _OPERATORS:
                     return invoke(_OPERATORS[type(op)], left, right)
             case ast.UnaryOp(ast.Invert(), operand):

@@ -3,12 +3,12 @@
 import datetime
 import json
 import re
+import unicodedata
 from collections.abc import Collection, Hashable, Iterable
 from decimal import Decimal
 from keyword import iskeyword
 from numbers import Real
 from typing import Any, TypeAlias
-from unicodedata import is_normalized
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,8 @@ _DATE_TEXT = re.compile(
 def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
     """The one column of that name."""
     require_column(name, frame.columns)
+    if frame.columns.nlevels > 1:
+        raise PolicyError("The data's columns have several levels. Give each column one name.")
     found = frame[name]
     if found.ndim > 1:
         raise PolicyError(
@@ -44,7 +46,9 @@ def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
 def require_column(name: Hashable, columns: Collection[Hashable]) -> None:
     """Refuse a name that is not a column."""
     if name not in columns:
-        raise PolicyError(f"The data has no column {name!r}. {suggestion(name, columns)}")
+        padded = any(str(other).strip() == name for other in columns if isinstance(other, str))
+        hint = " Strip the spaces with data.rename(columns=str.strip)." * padded
+        raise PolicyError(f"The data has no column {name!r}. {suggestion(name, columns)}{hint}")
 
 
 def normalise(series: pd.Series, name: Hashable) -> Values:
@@ -78,7 +82,7 @@ def clean(value: Any) -> float | str | None:
     """One value as a float or as trimmed text, or None if it is blank."""
     if isinstance(value, Real | Decimal | np.bool_):
         return float(value)
-    text = " ".join(str(value).split())
+    text = unicodedata.normalize("NFC", " ".join(str(value).split()))
     return text or None
 
 
@@ -107,8 +111,9 @@ def as_numbers(values: Values, name: Hashable) -> Array:
     truth = {"true": 1.0, "false": 0.0}
     labels = [truth.get(str(label).casefold(), label) for label in values.categories]
     used = [labels[code] for code in np.unique(values.codes) if code >= 0]
-    if text := [label for label in used if isinstance(label, str)]:
-        raise _text_error(name, text, "")
+    if any(isinstance(label, str) for label in used):
+        # The cell that made the column text may be in a row that is not used.
+        raise _text_error(name, [label for label in labels if isinstance(label, str)], "")
     return np.array([*(np.nan if isinstance(x, str) else x for x in labels), np.nan])[values.codes]
 
 
@@ -122,21 +127,25 @@ def check_finite(values: Array, name: Hashable) -> None:
         )
 
 
-def check_categories(labels: Collection[float | str], name: Hashable) -> None:
-    """Refuse labels that look like numbers or dates held as text, or like one label typed twice."""
+def check_not_numbers(labels: Collection[float | str], name: Hashable) -> None:
+    """Refuse labels that look like numbers or dates held as text."""
     texts = [label for label in labels if isinstance(label, str)]
-    if not texts:
-        return
     if 2 * sum(bool(_DATE_TEXT.fullmatch(text)) for text in texts) > len(labels):
         raise _date_error(name, texts)
-    if _mostly_numbers(labels):
+    if texts and _mostly_numbers(labels):
         raise _text_error(name, texts, f" If categories are meant, write C({quoted(name)}).")
+
+
+def check_categories(labels: Collection[float | str], name: Hashable) -> None:
+    """Refuse labels that are numbers or dates, or that look like one label typed twice."""
+    check_not_numbers(labels, name)
     spellings: dict[str, str] = {}
-    for text in texts:
-        if (other := spellings.setdefault(text.casefold(), text)) != text:
+    for text in (label for label in labels if isinstance(label, str)):
+        folded = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+        if (other := spellings.setdefault(folded, text)) != text:
             raise PolicyError(
-                f"{name!r} has the labels {other!r} and {text!r}, which differ only in case. Spell "
-                f"them alike, or write C({quoted(name)}) if they are different categories."
+                f"{name!r} has the labels {other!r} and {text!r}, which look like one typed twice. "
+                f"Spell them alike, or write C({quoted(name)}) if they are different categories."
             )
 
 
@@ -145,7 +154,7 @@ def quoted(name: Hashable) -> str:
     if not isinstance(name, str):
         return f"Q({name})"
     # Python rewrites some letters in a bare name, such as the micro sign.
-    plain = name.isidentifier() and not iskeyword(name) and is_normalized("NFKC", name)
+    plain = name.isidentifier() and not iskeyword(name) and unicodedata.is_normalized("NFKC", name)
     return name if plain else f"Q({json.dumps(name, ensure_ascii=False)})"
 
 
@@ -167,7 +176,7 @@ def _factorize(series: pd.Series, name: Hashable) -> tuple[Array, Array]:
 def _text_error(name: Hashable, texts: Iterable[str], otherwise: str) -> PolicyError:
     oddest_first = sorted(texts, key=lambda text: text.replace(".", "", 1).lstrip("-").isdigit())
     return PolicyError(
-        f"{name!r} holds text where numbers are expected, such as {listing(oddest_first, 3)}. "
+        f"{name!r} holds text where numbers are expected, such as {listing(oddest_first[:3])}. "
         "Convert it with pd.to_numeric, or read the file with thousands=, decimal= or na_values=."
         + otherwise
     )

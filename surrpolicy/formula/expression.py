@@ -149,7 +149,8 @@ def parse_term(
         for word in binder.names:
             if not callable(binder.names[word]):
                 require_column(word, columns)
-        hint = "".join(f" Write the column as {quoted(c)}." for c in columns if str(c) == name)
+        typed = {str(node.value) for node in ast.walk(tree) if isinstance(node, ast.Constant)}
+        hint = "".join(f" Write the column as {quoted(c)}." for c in columns if str(c) in typed)
         raise PolicyError(f"{name!r} uses no column of the data.{hint}")
     optional = tuple(column for column in binder.used if column in handled)
     return Term(name=name, columns=tuple(binder.used), code=code, optional=optional, **options)

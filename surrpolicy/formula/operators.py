@@ -8,6 +8,8 @@ import pandas as pd
 
 from surrpolicy.errors import listing
 
+BRACKETS = "Put each comparison in brackets, as in (x > 0) & (z < 1)"
+
 
 def equal(left: Any, right: Any) -> Any:
     """``==``."""
@@ -44,10 +46,7 @@ def negation(operand: Any) -> Any:
 
 def _truth(values: Any) -> Any:
     if not np.all((values == 1) | (values == 0)):
-        raise ValueError(
-            "and, or and not need true or false values. Put each comparison in brackets, as in "
-            "(x > 0) & (z < 1)"
-        )
+        raise ValueError(f"&, | and ~ need true or false values. {BRACKETS}")
     return values == 1
 
 

@@ -133,20 +133,26 @@ def _convert(node: ast.expr, scope: Mapping[str, Any]) -> Any:
 
 def _convert_call(node: ast.Call, scope: Mapping[str, Any]) -> Any:
     function, args = _resolve(node.func, scope), [_convert(part, scope) for part in node.args]
-    if isinstance(
-        getattr(function, "__self__", None), patsy.state.Center | patsy.state.Standardize
-    ):
+    learned = getattr(function, "__self__", None)
+    if isinstance(learned, patsy.state.Center):
+        return _apply("add", *args, function(np.zeros(1)).item())
+    if isinstance(learned, patsy.state.Standardize):
         options = {str(word.arg): ast.literal_eval(word.value) for word in node.keywords}
-        # Both transforms are straight lines, so two distant points fix them.
-        at_zero, far = function(np.array([0.0, 2.0**40]), *args[1:], **options)
-        scaled = _apply("multiply", args[0], float(far - at_zero) / 2.0**40)
-        return _apply("add", scaled, float(at_zero))
+        return _standardised(learned, *args, **options)
     if node.keywords:
         raise ValueError(node.keywords)
     if function is patsy.builtins.I:
         return args[0]
     names = {id(known): name for name, (known, _) in OPERATIONS.items()} | {id(abs): "abs"}
     return _apply(names[id(function)], *args)
+
+
+def _standardised(
+    learned: Any, tree: Any, center: bool = True, rescale: bool = True, ddof: float = 0
+) -> Any:
+    mean = learned.current_mean.item() if center else 0.0
+    spread = np.sqrt(learned.current_M2 / (learned.current_n - ddof)).item() if rescale else 1.0
+    return _apply("divide", _apply("subtract", tree, mean), spread)
 
 
 def _resolve(node: ast.expr, scope: Mapping[str, Any]) -> Any:

@@ -16,12 +16,15 @@ from surrpolicy.formula.columns import (
     Values,
     as_numbers,
     check_finite,
+    check_not_numbers,
     column,
     group_codes,
     normalise,
 )
 from surrpolicy.formula.expression import Term
 from surrpolicy.formula.variables import check_levels, key_for
+
+OTHER_ARMS = "in other arms"
 
 
 @dataclass(kw_only=True)
@@ -111,7 +114,7 @@ class Reader:
         if self.binary is not None:
             arms = self.choice.labels(self.binary.evaluate(sources), self.binary.name)
             tally.all_arms = Counter(list(arms.categories))
-            kept = _leave_out(tally, "in other arms", kept, self.choice.other_arms(arms))
+            kept = _leave_out(tally, OTHER_ARMS, kept, self.choice.other_arms(arms))
         kept = self._drop_incomplete(tally, kept, gaps)
         if "weight" in self.numbers:
             weights = self.numbers["weight"]
@@ -148,6 +151,10 @@ class Reader:
     def evaluate(self, selection: Selection) -> dict[str, Values]:
         """Every term's values on the rows used, under its name in a block."""
         values: dict[str, Values] = {}
+        for term in filter(None, (*self.numbers.values(), self.binary, *self.covariates)):
+            for name in term.columns if term.code else ():
+                if not isinstance(source := selection.sources[name], pd.Categorical):
+                    check_finite(source[np.isinf(source)], name)
         for key, term in self.numbers.items():
             values[key] = as_numbers(term.evaluate(selection.sources), term.name)
             check_finite(values[key], term.name)
@@ -155,6 +162,8 @@ class Reader:
         for term in self.covariates:
             made = values[key_for(term)] = term.evaluate(selection.sources)
             is_text = isinstance(made, pd.Categorical)
+            if isinstance(made, pd.Categorical) and not term.categorical:
+                check_not_numbers(made.categories, term.name)
             check_finite(np.where(pd.isna(made), np.nan, 0) if is_text else made, term.name)
         return values | {key_for(term): term.evaluate(selection.sources) for term in self.inputs}
 

@@ -48,7 +48,8 @@ class Request:
         self._from_scope = data is None
         self.frame = self._scope_frame(formula) if data is None else _snapshot(as_frame(data))
         rows = None if is_dask(self.frame) else len(self.frame)
-        self.parser = Parser(self.frame.columns, self._scope, rows)
+        columns = self._vectors() if data is None else self.frame.columns
+        self.parser = Parser(columns, self._scope, rows)
         self.numbers: dict[str, Term] = {}
         self._extras: dict[Hashable, pd.Series] = {}
 
@@ -129,11 +130,14 @@ class Request:
         self._extras[name] = align(value, self.frame, name)
         return name
 
+    def _vectors(self) -> list[Hashable]:
+        return [name for name, value in self._scope.items() if _is_column(value)]
+
     def _scope_frame(self, formula: str) -> pd.DataFrame:
         names = [str(name) for name in mentioned_names(formula)] if isinstance(formula, str) else []
         found = {name: self._scope[name] for name in names if _is_column(self._scope.get(name))}
         if not found:
-            known = [name for name, value in self._scope.items() if _is_column(value)]
+            known = self._vectors()
             hint = f" {suggestion(names[0], known)}" if names and known else ""
             raise PolicyError(
                 f"No data was given, and {formula!r} names no vector. Pass data=.{hint}"

@@ -57,7 +57,11 @@ class Parser:
         """Refuse an awkward column name outside ``Q()``, where it could pass for an expression."""
         bare = STRING.sub("''", text)
         for name in sorted((n for n in self.columns if isinstance(n, str)), key=len, reverse=True):
-            awkward = name in text and quoted(name) != name and re.search(r"[^\W\d]", name)
+            awkward = (
+                name in text
+                and quoted(name.strip()) != name.strip()
+                and re.search(r"[^\W\d]", name)
+            )
             searched = text if "'" in name else bare
             if awkward and re.search(rf"(?<![\w.\"]){re.escape(name)}(?![\w(])", searched):
                 raise PolicyError(

@@ -12,10 +12,11 @@ from surrpolicy.core.rows import Array, Block, Rows
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.arms import Arms, is_label
 from surrpolicy.formula.columns import Values
-from surrpolicy.formula.reader import Reader, Selection, Tally, missing_by_column
+from surrpolicy.formula.reader import OTHER_ARMS, Reader, Selection, Tally, missing_by_column
 from surrpolicy.formula.variables import Variable, key_for
 
 LEAST_ROWS = 20
+_HUGE = 1e60
 
 # A function of a frame and the mask of its rows that are used, with a value for each of those.
 RowFunction = Callable[[pd.DataFrame, Array], Array]
@@ -34,9 +35,12 @@ class Coding:
     def agree(cls, reader: Reader, tally: Tally) -> "Coding":
         """The coding implied by the whole data's tally."""
         arms = None
-        if reader.binary is not None and (tally.n or not tally.missing):
+        # Where two named arms leave too few rows, a misspelt label is the likelier cause.
+        if reader.binary is not None and (tally.n >= LEAST_ROWS or OTHER_ARMS in tally.left_out):
             arms = reader.choice.resolve(reader.binary.name, tally.arms, list(tally.all_arms))
         check_enough(tally)
+        for key, term in [*reader.numbers.items(), *((key_for(t), t) for t in reader.covariates)]:
+            _check_size(term.name, max(map(abs, tally.ranges.get(key, (0,)))))
         variables = {}
         for term in (*reader.covariates, *reader.inputs):
             if (key := key_for(term)) not in tally.levels:
@@ -149,8 +153,18 @@ def check_enough(tally: Tally) -> None:
     """Refuse data with too few usable rows for any fit."""
     if tally.n < LEAST_ROWS:
         gaps = f" Values are missing in {missing_by_column(tally)}." if tally.missing else ""
+        gaps += "".join(f" Left out {n:,} {reason}." for reason, n in tally.left_out.items())
         raise PolicyError(
             f"Only {tally.n} rows can be used; at least {LEAST_ROWS} are needed.{gaps}"
+        )
+
+
+def _check_size(name: str, largest: float) -> None:
+    """Refuse numbers whose squares would overflow or vanish."""
+    if largest > _HUGE or 0 < largest < 1 / _HUGE:
+        raise PolicyError(
+            f"{name!r} reaches a size of {largest:.3g}, beyond what can be computed with. If that "
+            "is a code for a missing value, make it NaN; otherwise change the units."
         )
 
 
@@ -168,7 +182,8 @@ def align(values: Any, frame: pd.DataFrame, name: Hashable) -> pd.Series:
             f"{name} must have one value for each of the data's {len(frame):,} rows, but its shape "
             f"is {shape}. Give a list, an array or a Series."
         )
-    return pd.Series(values, index=frame.index, copy=True)
+    flat = values.to_flat_index() if isinstance(values, pd.MultiIndex) else values
+    return pd.Series(flat, index=frame.index, copy=True)
 
 
 def shape_of(values: Any) -> tuple[int, ...]:

@@ -90,6 +90,11 @@ def check_study(study: Study) -> None:
     """Refuse ids among the covariates, and too few clusters."""
     for variable in study.covariates:
         variable.check_not_id(study.rows.sample, study.rows.n)
+    check_clusters(study)
+
+
+def check_clusters(study: Study) -> None:
+    """Refuse too few clusters."""
     if study.clusters is not None and study.clusters < LEAST_CLUSTERS:
         raise PolicyError(
             f"cluster={study.coding.reader.cluster!r} has {study.clusters} clusters, and honest "

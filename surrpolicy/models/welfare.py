@@ -13,6 +13,7 @@ from surrpolicy.formula.request import Request
 from surrpolicy.formula.split import Covariates
 from surrpolicy.formula.study import Study
 from surrpolicy.models.aipw_problem import Welfare
+from surrpolicy.models.problem import check_clusters
 from surrpolicy.models.sieve_model import PolicyModel, RuleOptions
 from surrpolicy.nuisance.estimators import check_estimator
 
@@ -164,6 +165,7 @@ class WelfareOptions:
             outcome_model=self.outcome_model,
             propensity_model=self.propensity_model,
         )
+        check_clusters(study)
         problem.check(study)
         problem.check_known_propensity(study)
         return study, problem
