@@ -1,6 +1,7 @@
 """The model behind every front door that fits a sieve."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 
@@ -54,7 +55,7 @@ class PolicyModel:
         check_study(study)
         self.formula = formula
         self.endog_names = problem.response
-        self._study, self._problem, self._rule = study, problem, rule
+        self._study, self._problem, self._rule = study, problem, replace(rule, k=copy(rule.k))
         self._loss_name, self._loss = losses.resolve(rule.loss)
         self._design, self._left_out = self._choose_design(study)
 
