@@ -7,6 +7,7 @@ import argparse
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from surrpolicy.simulation import Design, paper_design, replicate
 
 # The sign of the slopes in gamma, and the band that could refute the null.
 SIGNS = dict(zip(NULLS, (-1, 1), strict=True))
-BANDS = dict(zip(NULLS, ("lower", "upper"), strict=True))
+BANDS: dict[str, Literal["lower", "upper"]] = {NULLS[0]: "lower", NULLS[1]: "upper"}
 CELL = ["null", "n", "loss", "k"]
 
 
@@ -46,7 +47,7 @@ def unscaled_band(design: Design, n: int, rng: np.random.Generator) -> dict[str,
     """The same test with the weights (2.5) taken from the outcome as drawn, for k=3."""
     data = design.sample(n, rng)
     costs = -design.fit(data, {"k": "linear"}, method="paper", seed=rng).scores
-    stands = {}
+    stands: dict[str, float] = {}
     for loss in LOSSES:
         model = cost_sensitive("psi1 + psi0 ~ x1 + x2", data.join(costs), loss=loss, k=3)
         band = model.fit(method="paper").band(design.at, side=BANDS[design.name])
@@ -91,12 +92,19 @@ def report(draws: pd.DataFrame, unscaled: pd.DataFrame) -> None:
     ours, widened = (as_table_2(cells[name].mean()) for name in ("stands", "widened"))
     spread = as_table_2(cells["middle"].std() / cells["middle_se"].median())
     verdicts = done.pivot(index=["null", "n", "k", "replication"], columns="loss", values="stands")
+    limit = pd.Series({k: normal_limit(k) for k in ORDERS})
+    ceiling = limit + 2 * np.sqrt(limit * (1 - limit) / 1000)
+    above = {
+        name: table.gt(ceiling, level="k").sum().sum()
+        for name, table in (("ours", ours), ("published", TABLE_2))
+    }
     sections = {
         "Table 2, ours": ours,
         "Table 2, published": TABLE_2,
         "Ours less published": ours - TABLE_2,
         "Monte Carlo error of ours": as_table_2(cells["stands"].sem()),
-        "Limit as n grows, by k": pd.Series({k: normal_limit(k) for k in ORDERS}),
+        "Limit as n grows, by k": limit,
+        "Cells above the limit by two Monte Carlo errors of 1,000 replications": pd.Series(above),
         "S.d. of the estimate at x1 = 0.5 over its median standard error": spread,
         "Ours with standard errors sqrt(2) times as large": widened,
         "Outcome not rescaled (g <= 0, n = 500, k = 3)": unscaled[LOSSES].mean(),

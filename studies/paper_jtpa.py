@@ -6,6 +6,7 @@ python studies/paper_jtpa.py [path of a copy of the data] [--out build/paper]
 import argparse
 from itertools import product
 from pathlib import Path
+from typing import Literal
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -19,10 +20,11 @@ SEEDS = range(8)
 RULES = {"learned": None, "everyone": "everyone", "random": "random"}
 GROUPS = {0: "No cost", 774: "Cost of $774"}
 NAMES = {"linear": "Linear", 3: "Nonlinear"}
+Method = Literal["paper", "calibrated"]
 Fits = dict[tuple[int, str | int], PolicyResults]
 
 
-def fit_all(data: pd.DataFrame, method: str, seed: int) -> Fits:
+def fit_all(data: pd.DataFrame, method: Method, seed: int) -> Fits:
     formula = "earnings ~ D | edu + prevearn"
     return {
         (cost, k): policy(formula, data, cost=cost, k=k).fit(method=method, seed=seed)
@@ -88,28 +90,26 @@ def lower_bands(fit: PolicyResults, data: pd.DataFrame) -> list[Band]:
 
 
 def figure_3(fits: Fits, data: pd.DataFrame, path: Path) -> pd.DataFrame:
-    figure, rows = plt.figure(figsize=(9, 11), layout="constrained"), {}
-    parts = figure.subfigures(len(fits))
-    for part, letter, ((cost, k), fit) in zip(parts, "abcd", fits.items(), strict=True):
-        part.suptitle(f"({letter}) {GROUPS[cost]}, {NAMES[k].lower()}", fontweight="bold")
-        axes, bands = part.subplots(1, 3), lower_bands(fit, data)
-        for axis, band in zip(axes, bands, strict=True):
+    figure, grid = plt.subplots(len(fits), 3, figsize=(9, 11), layout="constrained")
+    rows = {}
+    for axes, letter, ((cost, k), fit) in zip(grid, "abcd", fits.items(), strict=True):
+        for axis, band in zip(axes, lower_bands(fit, data), strict=True):
             band.plot(ax=axis)
             frame = band.frame
             sure = frame.loc[frame["lower"] > 0, "edu"]
             rows[cost, k, frame["prevearn"].iloc[0]] = band.pvalue, sure.min(), sure.max()
-            axis.set_xticks(range(8, 19, 2))
+            axis.set(xticks=range(8, 19, 2), xlabel="Years of schooling", ylabel="")
             axis.spines[["top", "right"]].set_visible(False)
             axis.get_legend().remove()
-        for axis in axes[1:]:
-            axis.set_ylabel("")
+        axes[0].set_ylabel(f"({letter}) {GROUPS[cost]}, {NAMES[k].lower()}", fontweight="bold")
+    figure.supylabel("Rule function g (treat above 0)", fontsize="medium")
     figure.legend(*axis.get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.savefig(path, dpi=80)
     index = pd.MultiIndex.from_tuples(rows, names=["cost", "k", "prevearn"])
     return pd.DataFrame(rows.values(), index, ["p-value", "treat from", "treat to"])
 
 
-def over_seeds(data: pd.DataFrame, method: str) -> pd.DataFrame:
+def over_seeds(data: pd.DataFrame, method: Method) -> pd.DataFrame:
     rows = []
     for seed in SEEDS:
         for (cost, k), fit in fit_all(data, method, seed).items():

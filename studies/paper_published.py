@@ -3,6 +3,8 @@
 Source: "Nonparametric Uniform Inference in Binary Classification and Policy Values", Tables 2 to 5.
 """
 
+from typing import Literal
+
 import pandas as pd
 
 NULLS = ["g <= 0", "g >= 0"]
@@ -11,7 +13,7 @@ LOSSES = ["logistic", "exponential", "squared"]
 ORDERS = [2, 3, 4]
 SIDES = ["two-sided", "left", "right"]
 COSTS = [0, 774]
-SIEVES = ["linear", 3]
+SIEVES: list[int | Literal["linear"]] = ["linear", 3]
 BENCHMARKS = ["everyone", "random"]
 
 TABLE_2 = pd.DataFrame(

@@ -48,7 +48,7 @@ def describe(values: pd.DataFrame, design: Design) -> pd.DataFrame:
     truth = [nobody + design.value(rule or RULES["Oracle optimal"]) for rule in RULES.values()]
     columns = {"truth": truth, "mean": values.mean(), "sd": values.std()}
     columns |= {"skewness": values.skew(), "excess kurtosis": values.kurt()}
-    columns["normality p"] = stats.shapiro(values, axis=0).pvalue
+    columns["normality p"] = [stats.shapiro(values[name]).pvalue for name in values]
     return pd.DataFrame(columns)
 
 
@@ -71,8 +71,7 @@ def figure_1(values: pd.DataFrame, path: Path) -> None:
 
 def figure_2(values: pd.DataFrame, truth: pd.Series, path: Path) -> None:
     figure, axis = plt.subplots(figsize=(7, 3.6), layout="constrained")
-    style = {"whis": (10, 90), "showfliers": False, "medianprops": {"color": "black"}}
-    axis.boxplot(values, **style)
+    axis.boxplot(values.to_numpy(), whis=(10, 90), showfliers=False, medianprops={"color": "k"})
     positions = np.arange(len(truth)) + 1
     axis.plot(positions, truth, "D", color="firebrick", markersize=5, label="True welfare")
     axis.set_xticks(positions, values.columns)
