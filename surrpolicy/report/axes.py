@@ -50,7 +50,8 @@ def positions(side: Any, values: Sequence[Any], *, labelled: bool) -> Any:
 
     if not labelled:
         whole = (np.asarray(values) % 1 == 0).all()
-        side.set_major_locator(MaxNLocator(6, integer=whole, steps=[1, 2, 5, 10]))
+        long = np.abs(values).max() >= 1e4
+        side.set_major_locator(MaxNLocator(4 if long else 6, integer=whole, steps=[1, 2, 5, 10]))
         return np.asarray(values, dtype=float)
     places, names = pd.factorize(pd.Series([number(value) for value in values]))
     crowded = side.axis_name == "x" and len(names) * max(map(len, names)) > _LEVEL_CHARACTERS
