@@ -18,7 +18,15 @@ _TABLE = f"width: 100%; table-layout: auto; border-collapse: collapse; margin: 0
 
 
 class Table(ABC):
-    """A result that prints as text, shows as HTML in Jupyter and exports to LaTeX."""
+    """A result that prints as text, shows as HTML in Jupyter and exports to LaTeX.
+
+    Examples
+    --------
+    >>> from surrpolicy import datasets, policy
+    >>> table = policy("y ~ a | edu", datasets.job_training()).fit().value_table()
+    >>> print(table.as_latex(caption="R&D, 50% sample").splitlines()[1])
+    \\caption{R\\&D, 50\\% sample}
+    """
 
     @abstractmethod
     def _layout(self) -> Layout: ...
