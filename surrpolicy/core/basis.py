@@ -32,6 +32,11 @@ def multiply(factors: Sequence[Array], products: Sequence[Product], n: int) -> A
     return design.T
 
 
+def quadratic_forms(matrix: Array, design: Array) -> Array:
+    """``row' matrix row`` for each row of a design."""
+    return np.einsum("ji,ji->i", matrix @ design.T, design.T)
+
+
 def orthonormalise(root: Array, tolerance: float = 1e-8) -> tuple[Array, Array]:
     """Gram-Schmidt in column order, leaving out each column that the earlier ones span.
 

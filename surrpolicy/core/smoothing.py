@@ -5,7 +5,7 @@ normal with covariance ``dispersion * H``. That makes each ridge penalty a norma
 closed-form marginal likelihood.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from math import comb
@@ -15,11 +15,17 @@ import numpy as np
 from surrpolicy.core.newton import invert
 from surrpolicy.core.rows import Array
 
-_DECAYS = (0.04, 0.25, 0.7)
-_INTERACTION = 0.3
+# How a term's prior variance falls with its degree: all but linear, smooth, and rough.
+_Decay = Callable[[Array], Array]
+_DECAYS: tuple[_Decay, ...] = (
+    lambda d: 0.005 ** (d - 1),
+    lambda d: 0.1 ** (d - 1),
+    lambda d: d**-2,
+)
+_INTERACTION = 0.1
 _MOST_SUBSETS = 130
-_CONSTANT_ODDS = 0.1
-_SIGNAL_TO_NOISE = 4.0 ** np.arange(0, 9)
+_CONSTANT_ODDS = 0.05
+_SIGNAL_TO_NOISE = 4.0 ** np.arange(1, 9)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,10 +36,12 @@ class Roughness:
     covariates: Sequence[frozenset[int]]
     columns: Array
 
-    def variances(self, decay: float) -> Array:
-        """Prior variances that fall geometrically with the degree, and further for interactions."""
+    def variances(self, decay: _Decay) -> Array:
+        """Prior variances that fall with the degree, and further for interactions."""
         order = np.array([len(names) for names in self.covariates])
-        return np.where(order > 0, decay ** (self.degrees - 1.0) * _INTERACTION ** (order - 1.0), 0)
+        return np.where(
+            order > 0, decay(np.maximum(self.degrees, 1.0)) * _INTERACTION ** (order - 1.0), 0
+        )
 
     def families(self) -> Iterator[tuple[Array, float]]:
         """Factors of the prior covariances, with prior probabilities.
@@ -46,12 +54,14 @@ class Roughness:
         for size in [*sizes, len(used)] if used else []:
             for subset in map(frozenset, combinations(used, size)):
                 terms = [j for j, names in enumerate(self.covariates) if names and names <= subset]
-                share = 1 / ((len(sizes) + 1) * comb(len(used), size) * len(shapes))
-                yield from ((self.columns[:, terms] * shape[terms], share) for shape in shapes)
+                share = 0.6 if size == len(used) else 0.4 / (len(sizes) * comb(len(used), size))
+                yield from (
+                    (self.columns[:, terms] * shape[terms], share / len(shapes)) for shape in shapes
+                )
 
     def light_penalty(self, dispersion: float, reach: float) -> Array:
         """A fixed penalty weak enough to leave alone any ``g`` whose slopes are about ``reach``."""
-        variances = self.variances(0.5) * reach**2
+        variances = self.variances(lambda d: 0.6 ** (d - 1)) * reach**2
         precision = np.divide(
             dispersion, variances, out=np.zeros_like(variances), where=variances > 0
         )

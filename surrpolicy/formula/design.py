@@ -131,13 +131,13 @@ def _axis(variable: Variable, sample: Block, k: K) -> Axis:
 
 
 def _spread_knots(values: Array, low: float, high: float) -> tuple[float, ...]:
-    """Knots evenly spaced on a scale halfway between the covariate's values and its ranks."""
+    """Knots evenly spaced on a scale that mixes the covariate's values with its ranks."""
     points, counts = np.unique(
         np.clip(np.append(values, [low, high]), low, high), return_counts=True
     )
     ranks = counts.cumsum() - counts / 2
-    scale = (ranks - ranks[0]) / (ranks[-1] - ranks[0]) + (points - low) / (high - low)
-    return tuple(np.interp(np.linspace(0, 2, _AUTO_KNOTS), scale, points).tolist())
+    scale = 0.25 * (ranks - ranks[0]) / np.ptp(ranks) + 0.75 * (points - low) / (high - low)
+    return tuple(np.interp(np.linspace(0, 1, _AUTO_KNOTS), scale, points).tolist())
 
 
 def _base_name(axis: Axis) -> str:

@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from surrpolicy.core.basis import quadratic_forms
 from surrpolicy.core.losses import Surrogate
 from surrpolicy.core.newton import Solution, expand, invert, minimise
-from surrpolicy.core.objectives import Contrast, Objective, Published, least_squares
+from surrpolicy.core.objectives import Contrast, Objective, Published, acts, least_squares
 from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit
 from surrpolicy.core.smoothing import Roughness, Smoother
 from surrpolicy.core.threads import single_threaded_blas
@@ -38,10 +39,19 @@ class Curve:
 
     def se(self, design: Array) -> Array:
         """Standard errors of ``design @ coef``: NaN where it leans on a flat direction."""
-        variance = np.einsum("ij,ij->i", design @ self.covariance, design)
-        lean = np.linalg.norm(design @ self.flat, axis=1)
-        exists = (lean <= 1e-4 * np.linalg.norm(design, axis=1)) & (variance > 0)
+        variance = quadratic_forms(self.covariance, design)
+        exists = variance > 0
+        if self.flat.size:
+            lean = np.linalg.norm(design @ self.flat, axis=1)
+            exists &= lean <= 1e-4 * np.linalg.norm(design, axis=1)
         return np.sqrt(np.where(exists, variance, np.nan))
+
+    def decisions(self, block: Block) -> Block:
+        """The step that adds the rows' actions, and those a standard error either side of ``g``."""
+        process = self.process(block["design"])
+        g, doubt = process.estimate, np.nan_to_num(process.se)
+        shifted = {"act_more": acts(g + doubt), "act_fewer": acts(g - doubt)}
+        return {**self.leave_out.decisions(block), **shifted}
 
     def process(self, design: Array) -> Process:
         """The function at some points, with standard errors raised towards the floor."""

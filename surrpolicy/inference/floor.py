@@ -9,10 +9,11 @@ from functools import partial
 
 import numpy as np
 
+from surrpolicy.core.basis import quadratic_forms
 from surrpolicy.core.objectives import least_squares
 from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit
 from surrpolicy.inference.leave_out import LeaveOut
-from surrpolicy.inference.twins import effective_units, row_odds, unit_odds
+from surrpolicy.inference.twins import effective_units, row_odds
 
 _UNITS_PER_TERM = 30
 
@@ -28,15 +29,15 @@ class Floor:
     def of(cls, rows: Rows, fit: LeaveOut) -> "Floor":
         """The floor for a fit."""
         sample = rows.sample
-        units = effective_units(by_unit(sample, _slopes(fit, sample)), unit_odds(sample))
+        units = effective_units(sample, _slopes(fit, sample))
         units *= rows.n / len(sample["position"])
         (meat,) = rows.sum(partial(_meat, fit))
-        weight = min(1.0, _UNITS_PER_TERM * len(fit.coef) / max(units, 1))
+        weight = min(1.0, _UNITS_PER_TERM * len(fit.coef) / units)
         return cls(covariance=fit.inverse @ meat @ fit.inverse, weight=weight)
 
     def lift(self, se: Array, design: Array) -> Array:
         """Standard errors moved up towards the floor where they are below it."""
-        floor = np.einsum("ij,ij->i", design @ self.covariance, design)
+        floor = quadratic_forms(self.covariance, design)
         return np.sqrt(se**2 + self.weight * np.maximum(floor - se**2, 0))
 
 

@@ -30,6 +30,7 @@ DRAWS = 1_999
 _LEAST_ROWS = 2_000
 _LEAST_EFFECTIVE_UNITS = 300
 _UNITS_PER_TERM = 20
+_NUISANCE_NOISE = 0.3
 _MOST_TERMS_REWEIGHED = 27
 _ENTRIES_AT_ONCE = 100_000
 _ENTRIES_KEPT = 4_000_000
@@ -65,7 +66,7 @@ def null_statistics(
             learned = by_unit(block, (_actions(coef[few] @ design.T, budget) * single(net)).T).T
             statistics.append([_t((learned - r) * factors[few], inflation) for r in rivals])
     # The draws hold the nuisances fixed. Their noise shows when a handful of units carry the gains.
-    return np.hstack(statistics) * np.sqrt(1 + 1 / max(_effective(block), 1))
+    return np.hstack(statistics) * np.sqrt(1 + _NUISANCE_NOISE / _effective(block))
 
 
 def right_pvalue(statistic: float, draws: Array) -> float:
@@ -124,7 +125,7 @@ def _refit(
 
 
 def _effective(block: Block) -> float:
-    return effective_units(by_unit(block, weighted(block, gain(block))), unit_odds(block))
+    return effective_units(block, weighted(block, gain(block)))
 
 
 def _subset(sample: Block, rng: np.random.Generator) -> Block:
@@ -132,9 +133,7 @@ def _subset(sample: Block, rng: np.random.Generator) -> Block:
     n, starts = len(sample["position"]), unit_starts(sample)
     effective = _effective(sample)
     least = max(_LEAST_ROWS, 20 * sample["design"].shape[1])
-    share = max(
-        least / n, _LEAST_EFFECTIVE_UNITS / max(effective, 1), SAMPLE_CLUSTERS / len(starts)
-    )
+    share = max(least / n, _LEAST_EFFECTIVE_UNITS / effective, SAMPLE_CLUSTERS / len(starts))
     if share >= 1:
         return sample
     chosen = rng.permutation(len(starts)) < share * len(starts)

@@ -8,7 +8,8 @@ version's twins show the rare large gains that a small sample may have missed.
 
 import numpy as np
 
-from surrpolicy.core.rows import Array, Block, by_unit, unit_starts
+from surrpolicy.core.objectives import gain
+from surrpolicy.core.rows import Array, Block, Rows, by_unit, unit_starts, weighted
 
 
 def unit_odds(block: Block) -> Array:
@@ -29,8 +30,17 @@ def row_odds(block: Block) -> Array:
     return np.repeat(unit_odds(block), np.diff(unit_starts(block), append=len(block["odds"])))
 
 
-def effective_units(totals: Array, odds: Array) -> float:
-    """How many units of equal size would pin down a variance as well as these and their twins."""
+def effective_units(block: Block, values: Array) -> float:
+    """How many equal units would pin down a variance as well as these values and their twins."""
+    totals, odds = by_unit(block, values), unit_odds(block)
     squares = np.square(totals / (np.abs(totals).max() or 1.0))
     second, fourth = squares @ odds, squares**2 @ (odds * (1 - odds + odds**2))
-    return float(second**2 / fourth) if fourth else 0.0
+    return max(float(second**2 / fourth), 1.0) if fourth else 1.0
+
+
+def effective_gains(rows: Rows) -> float:
+    """The effective units behind all the rows' gains, judged from the sample."""
+    sample = rows.sample
+    return (
+        effective_units(sample, weighted(sample, gain(sample))) * rows.n / len(sample["position"])
+    )

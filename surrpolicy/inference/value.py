@@ -10,51 +10,73 @@ from surrpolicy.core.objectives import gain
 from surrpolicy.core.rows import Array, Block, Rows
 from surrpolicy.inference.means import means
 from surrpolicy.inference.student import critical_value, upper_tail
+from surrpolicy.inference.twins import effective_gains, row_odds
 
 # Each row's probability of being acted on.
 Assignment = Callable[[Block], Array]
+# A centre and a standard error.
+Span = tuple[float, float]
+
+_UNITS_FOR_A_VARIANCE = 5
 
 
 @dataclass(frozen=True, kw_only=True)
 class Value:
-    """A plug-in and a held-out estimate. Intervals and tests respect both if ``bracketed``."""
+    """A plug-in and a held-out estimate, with the plug-in's standard error.
+
+    If ``bracketed``, intervals and tests respect both, with the standard error ``guarded_se``.
+    ``rivals`` are rules that the data cannot tell from the learned one. The best rule may be among
+    them, so they can raise the upper limit. ``flip_pvalue`` is the sign-flip test's for a gain of
+    at most zero; the interval claims no gain that this test does not.
+    """
 
     estimate: float
     held_out: float
     se: float
     dof: float
     bracketed: bool
+    guarded_se: float = 0.0
+    rivals: tuple[Span, ...] = ()
+    flip_pvalue: float | None = None
 
     @property
     def statistic(self) -> float:
         """The plug-in t statistic against zero."""
-        return self._ratio(self.estimate)
+        return _ratio(self.estimate, self.se) if self.estimate else 0.0
 
     def interval(self, alpha: float) -> tuple[float, float]:
         """The smallest interval that holds a t interval about each centre."""
-        reach = critical_value(alpha / 2, self.dof) * self.se
-        return min(self._centres) - reach, max(self._centres) + reach
+        critical = critical_value(alpha / 2, self.dof)
+        below, above = self._spans()
+        lower = min(x - critical * se for x, se in below)
+        if self._least_pvalue(0) > alpha / 2:
+            lower = min(lower, 0.0)
+        return lower, max(x + critical * se for x, se in above)
 
     def pvalues(self, null: float) -> tuple[float, float, float]:
         """Two-, left- and right-sided p-values that agree with the interval."""
-        if self.se == 0 and min(self._centres) <= null <= max(self._centres):
-            return 1.0, 1.0, 1.0
-        left = upper_tail(self._ratio(null - max(self._centres)), self.dof)
-        right = upper_tail(self._ratio(min(self._centres) - null), self.dof)
-        return three_sides(left, right)
+        below, above = self._spans()
+        left = max(upper_tail(_ratio(null - x, se), self.dof) for x, se in above)
+        right = max(upper_tail(_ratio(x - null, se), self.dof) for x, se in below)
+        return three_sides(left, max(right, self._least_pvalue(null)))
+
+    def calibrated_pvalues(self) -> tuple[float, float, float]:
+        """The plug-in's p-values, with the sign-flip test's on the right side if there is one."""
+        plain = self.plug_in_pvalues()
+        return plain if self.flip_pvalue is None else three_sides(plain[1], self.flip_pvalue)
 
     def plug_in_pvalues(self) -> tuple[float, float, float]:
         """The p-values of ``statistic`` against the t distribution."""
         return replace(self, bracketed=False).pvalues(0)
 
-    @property
-    def _centres(self) -> tuple[float, ...]:
-        return (self.estimate, self.held_out) if self.bracketed else (self.estimate,)
+    def _least_pvalue(self, null: float) -> float:
+        return (self.flip_pvalue or 0.0) if self.bracketed and null >= 0 else 0.0
 
-    def _ratio(self, gap: float) -> float:
-        if self.se > 0:
-            return gap / self.se
-        return float(np.copysign(np.inf, gap)) if gap else 0.0
+    def _spans(self) -> tuple[list[Span], list[Span]]:
+        if not self.bracketed:
+            return [(self.estimate, self.se)], [(self.estimate, self.se)]
+        own = [(x, max(self.se, self.guarded_se)) for x in (self.estimate, self.held_out)]
+        return own, [*own, *self.rivals]
 
 
 def three_sides(left: float, right: float) -> tuple[float, float, float]:
@@ -70,14 +92,23 @@ def learned_value(
     Under a budget, the best feasible value has the score ``(gain - price) act + price share``, and
     the learned rule's own value the plain one. The larger standard error serves both.
     """
-    result = means(rows, partial(_learned_scores, benchmark, price))
-    estimate, priced, priced_held_out = result.estimate
+    rules = [name for name in ("act", "act_more", "act_fewer") if name in rows.sample]
+    result = means(rows, partial(_learned_scores, benchmark, price, rules))
+    (plain, held_out), priced = result.estimate[:2], result.estimate[2::3]
+    variance, gap, twin = (result.se[2:] ** 2).reshape(-1, 3).T
+    # Few effective units may all have missed the large gains that their twins reveal.
+    doubt = min(1.0, _UNITS_FOR_A_VARIANCE / effective_gains(rows))
+    variance[0] = max(variance[0], result.se[0] ** 2)
+    guarded = np.sqrt(variance + doubt * np.maximum(twin - gap, 0)).tolist()
+    centres = (plain + (priced - priced[0])).tolist()
     return Value(
-        estimate=float(estimate),
-        held_out=float(estimate + priced_held_out - priced),
-        se=float(result.se[:2].max()),
+        estimate=float(plain),
+        held_out=float(plain + (held_out - priced[0])),
+        se=float(np.sqrt(variance[0])),
         dof=result.dof,
         bracketed=bracketed,
+        guarded_se=guarded[0],
+        rivals=tuple(zip(centres[1:], guarded[1:], strict=True)),
     )
 
 
@@ -88,18 +119,30 @@ def fixed_value(rows: Rows, rule: Assignment, benchmark: Assignment | None) -> V
     return Value(estimate=estimate, held_out=estimate, se=se, dof=result.dof, bracketed=False)
 
 
-def _score(block: Block, action: Array, benchmark: Assignment | None) -> Array:
-    if benchmark is None:
-        return block["psi0"] + gain(block) * action
-    return gain(block) * (action - 1.0 * benchmark(block))
+def _ratio(gap: float, se: float) -> float:
+    """A t statistic. Without any error, a gap of zero is no evidence at all."""
+    return gap / se if se > 0 else np.inf if gap > 0 else -np.inf
 
 
-def _learned_scores(benchmark: Assignment | None, price: float, block: Block) -> Array:
-    act, held_out = block["act"], block["act_held_out"]
-    plain = _score(block, act, benchmark)
-    priced_held_out = _score(block, held_out, benchmark) - price * held_out
-    return np.array([plain, plain - price * act, priced_held_out]).T
+def _base(block: Block, benchmark: Assignment | None) -> Array:
+    """The part of a score that does not depend on the rule."""
+    return block["psi0"] if benchmark is None else -gain(block) * benchmark(block)
+
+
+def _learned_scores(
+    benchmark: Assignment | None, price: float, rules: list[str], block: Block
+) -> Array:
+    """Two columns for the learned rule, then each rule's score, its noisy part and its twin."""
+    net, base, root_odds = gain(block), _base(block, benchmark), np.sqrt(row_odds(block))
+    # The noise in a level is that of the gain over the way in which the rows were assigned.
+    steady = base if benchmark is not None else -net * block.get("propensity", 0.5)
+    priced = net - price
+    columns = [base + net * block["act"], base + priced * block["act_held_out"]]
+    for name in rules:
+        noisy = steady + net * block[name]
+        columns += [base + priced * block[name], noisy, noisy * root_odds]
+    return np.array(columns).T
 
 
 def _fixed_scores(rule: Assignment, benchmark: Assignment | None, block: Block) -> Array:
-    return _score(block, rule(block), benchmark)[:, None]
+    return (_base(block, benchmark) + gain(block) * rule(block))[:, None]

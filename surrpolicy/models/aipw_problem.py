@@ -32,7 +32,7 @@ class Welfare:
     also None where it is to be estimated.
     """
 
-    DEFAULTS: ClassVar[tuple[str, str]] = "Lasso", "l1 logit"
+    DEFAULTS: ClassVar[tuple[str, str]] = "Lasso", "Lasso logit"
 
     response: str
     arms: Arms

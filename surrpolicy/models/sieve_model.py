@@ -102,7 +102,7 @@ class PolicyModel:
         curve = self._fit_curve(rows, scored, design, options)
         record = Record(
             study=scored.study,
-            rows=rows.derive(curve.leave_out.decisions).without("design"),
+            rows=rows.derive(curve.decisions).without("design"),
             vocabulary=self._problem.vocabulary,
             labels=self._problem.labels,
             method=method,

@@ -1,6 +1,6 @@
 """What any learned rule is worth, from per-row payoffs and decisions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, overload
@@ -13,7 +13,7 @@ from surrpolicy.errors import PolicyError, check_alpha
 from surrpolicy.formula.benchmarks import Benchmark, Benchmarks
 from surrpolicy.formula.study import LEAST_ROWS, Study
 from surrpolicy.inference.sign_flip import right_pvalue
-from surrpolicy.inference.value import Value, fixed_value, learned_value, three_sides
+from surrpolicy.inference.value import Value, fixed_value, learned_value
 from surrpolicy.report.vocabulary import Vocabulary, sentence_case
 from surrpolicy.results.benchmark_tests import BenchmarkTest, BenchmarkTests
 from surrpolicy.results.value import ValueInterval, ValueTable
@@ -104,11 +104,14 @@ class ValueResults:
         if relative_to is not None:
             rows, benchmark = self._attach(rows, relative_to, "benchmark")
             title = f'Gain over "{benchmark.name}": {words.gain}'
-        if rule is None or self._is_own_rule(rule):
-            value, name = self._learned_value(rows, benchmark), "learned rule"
-        else:
+        name = "learned rule"
+        if rule is not None and not self._is_own_rule(rule):
             rows, given = self._attach(rows, rule, "rule")
             value, name = fixed_value(rows, given, benchmark), given.name
+        elif benchmark is None or self.method == "paper":
+            value = self._learned_value(rows, benchmark)
+        else:
+            (value,) = self._gains(rows, [benchmark])
         return ValueInterval.of(value, alpha, title=title, rule=name)
 
     @overload
@@ -140,7 +143,7 @@ class ValueResults:
         for index, entry in enumerate(given):
             rows, read = self._attach(rows, entry, f"benchmark{index}")
             benchmarks.append(read)
-        tests = self._tests(rows, benchmarks, [self._learned_value(rows, b) for b in benchmarks])
+        tests = list(map(self._test, benchmarks, self._gains(rows, benchmarks)))
         return BenchmarkTests(tuple(tests)) if several else tests[0]
 
     def value_table(self, alpha: float = 0.05) -> ValueTable:
@@ -179,26 +182,27 @@ class ValueResults:
         """Draws of each benchmark's statistic under its null, or None if the plain t is right."""
         return None
 
-    def _tests(
-        self, rows: Rows, benchmarks: list[Benchmark], values: list[Value]
-    ) -> list[BenchmarkTest]:
-        draws, tests = self._null_statistics(rows, benchmarks), []
-        for index, (benchmark, value) in enumerate(zip(benchmarks, values, strict=True)):
-            calibrated = published = value.plug_in_pvalues()
-            if draws is not None and (value.se > 0 or value.estimate):
-                calibrated = three_sides(published[1], right_pvalue(value.statistic, draws[index]))
-            tests.append(
-                BenchmarkTest(
-                    benchmark=benchmark.name,
-                    gain=value.estimate,
-                    se=value.se,
-                    statistic=value.statistic,
-                    method=self.method,
-                    _calibrated=calibrated,
-                    _published=published,
-                )
-            )
-        return tests
+    def _gains(self, rows: Rows, benchmarks: list[Benchmark]) -> list[Value]:
+        values = [self._learned_value(rows, benchmark) for benchmark in benchmarks]
+        if (null := self._null_statistics(rows, benchmarks)) is None:
+            return values
+        return [
+            replace(value, flip_pvalue=right_pvalue(value.statistic, draws))
+            if value.se > 0 or value.estimate
+            else value
+            for value, draws in zip(values, null, strict=True)
+        ]
+
+    def _test(self, benchmark: Benchmark, gain: Value) -> BenchmarkTest:
+        return BenchmarkTest(
+            benchmark=benchmark.name,
+            gain=gain.estimate,
+            se=gain.se,
+            statistic=gain.statistic,
+            method=self.method,
+            _calibrated=gain.calibrated_pvalues(),
+            _published=gain.plug_in_pvalues(),
+        )
 
     def _headline(self, alpha: float) -> list[tuple[ValueInterval, BenchmarkTest]]:
         """The gain over each constant rule, with its test."""
@@ -206,12 +210,12 @@ class ValueResults:
         rows = self._record.rows
         words = ["nobody", "everyone", *(["random"] if self._record.budget else [])]
         benchmarks = [self._attach(rows, word, "")[1] for word in words]
-        values = [self._learned_value(rows, benchmark) for benchmark in benchmarks]
+        values = self._gains(rows, benchmarks)
         intervals = [
             ValueInterval.of(value, alpha, title="", rule=sentence_case(benchmark.name))
             for benchmark, value in zip(benchmarks, values, strict=True)
         ]
-        return list(zip(intervals, self._tests(rows, benchmarks, values), strict=True))
+        return list(zip(intervals, map(self._test, benchmarks, values), strict=True))
 
 
 def _acting(block: Block) -> Sums:

@@ -40,7 +40,8 @@ class Calibration:
     value
         ``covers_optimal``, ``covers_learned``: the interval for the gain over nobody covers the
         best rule's gain, and the learned rule's true gain. ``width`` is its length and
-        ``width_ratio`` that length over that of the plug-in's normal interval.
+        ``plug_in_width`` that of the plug-in's normal interval. With the prefix ``level_``, the
+        same for the value's level.
     tests
         The right-sided test's rejections against ``everyone``, ``nobody``, ``random`` and the
         design's ``fixed`` rule. The prefix is ``size_`` if the best rule does no better than that
@@ -89,7 +90,10 @@ class Calibration:
         target = None
         if "bands" in self.checks:
             target = population_fit(design, n, self.options, method=self.method)
-        return partial(self._measure, target=target, benchmarks=_benchmarks(design))
+        baseline = _baseline(design) if "value" in self.checks else np.nan
+        return partial(
+            self._measure, target=target, benchmarks=_benchmarks(design), baseline=baseline
+        )
 
     def _measure(
         self,
@@ -98,13 +102,16 @@ class Calibration:
         rng: np.random.Generator,
         target: PopulationFit | None,
         benchmarks: dict[str, str],
+        baseline: float,
     ) -> dict[str, float]:
         data = design.sample(n, rng)
         fit = design.fit(data, self.options, method=self.method, seed=rng)
         measures = {} if target is None else _bands(fit, data, target, self.alpha)
         learned = design.value(fit) if {"value", "regret"} & set(self.checks) else np.nan
         if "value" in self.checks:
-            measures |= _value(fit, design.optimal_value, learned, self.alpha)
+            best, level = design.optimal_value, fit.value_ci(self.alpha)
+            measures |= _value("", fit.value_ci(self.alpha, "nobody"), best, learned)
+            measures |= _value("level_", level, baseline + best, baseline + learned)
         if "tests" in self.checks:
             tests = fit.test_against(list(benchmarks.values()))
             for measure, test in zip(benchmarks, tests, strict=True):
@@ -137,13 +144,19 @@ def _bands(fit: Any, data: pd.DataFrame, target: PopulationFit, alpha: float) ->
     return {**measures, "band_missing": float(missing)}
 
 
-def _value(fit: Any, optimal: float, learned: float, alpha: float) -> dict[str, float]:
-    interval = fit.value_ci(alpha=alpha, relative_to="nobody")
+def _baseline(design: Design) -> float:
+    """The value of acting on nobody, from the scores of the whole population."""
+    data = pd.concat(design.population_draws(design.population), ignore_index=True)
+    fit = design.fit(data.drop(columns="effect"), {"k": "linear", "budget": None})
+    return fit.value_ci(rule="nobody").estimate
+
+
+def _value(prefix: str, interval: Any, optimal: float, learned: float) -> dict[str, float]:
     lower, upper = interval
-    plug_in = 2 * NormalDist().inv_cdf(1 - alpha / 2) * interval.se
-    return {
+    measures = {
         "covers_optimal": lower <= optimal <= upper,
         "covers_learned": lower <= learned <= upper,
         "width": upper - lower,
-        "width_ratio": (upper - lower) / plug_in if plug_in > 0 else np.nan,
+        "plug_in_width": 2 * NormalDist().inv_cdf(1 - interval.alpha / 2) * interval.se,
     }
+    return {prefix + name: value for name, value in measures.items()}

@@ -102,7 +102,7 @@ def test_a_replication_measures_what_a_user_would_compute():
         assert row.covers_optimal == (interval.lower <= 0.1 <= interval.upper)
         assert row.covers_learned == (interval.lower <= learned <= interval.upper)
         if interval.se > 0:
-            assert row.width == pytest.approx(row.width_ratio * 2 * norm.ppf(0.8) * interval.se)
+            assert row.plug_in_width == pytest.approx(2 * norm.ppf(0.8) * interval.se)
         assert row.power_random == (fit.test_against("random").pvalue <= 0.4)
         lower = fit.band(design.at, alpha=0.4, side="lower").frame["lower"]
         assert row.band_lower == (lower <= target(data)).all()
