@@ -24,9 +24,8 @@ from surrpolicy.core.rows import (
 from surrpolicy.core.smoothing import Roughness, Smoother
 from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.inference.twins import effective_units, row_odds, unit_odds
-from surrpolicy.inference.value import Assignment
+from surrpolicy.inference.value import FLIP_DRAWS, Assignment
 
-DRAWS = 1_999
 _LEAST_ROWS = 2_000
 _LEAST_EFFECTIVE_UNITS = 300
 _UNITS_PER_TERM = 20
@@ -45,11 +44,11 @@ def null_statistics(
     budget: float | None,
     rng: np.random.Generator,
 ) -> Array:
-    """``(benchmarks, DRAWS)`` statistics. Tuning and the budget are repeated in every draw."""
+    """``(benchmarks, FLIP_DRAWS)`` statistics. Tuning and the budget are repeated in every draw."""
     block = _subset(sample, rng)
     net = weighted(block, gain(block))
     if not net.any():
-        return np.zeros((len(benchmarks), DRAWS))
+        return np.zeros((len(benchmarks), FLIP_DRAWS))
     net = net / np.abs(net).max()
     refit, odds = _refit(block, net, roughness), unit_odds(block)
     # Single precision is ample for a tail probability, and twice as fast.
@@ -59,7 +58,7 @@ def null_statistics(
     mass = by_unit(block, weights(block))
     inflation = single(mass.sum() / (mass.sum() - mass * ("cluster" in block)))
     statistics = []
-    for many in _batches(DRAWS, _ENTRIES_KEPT // len(odds)):
+    for many in _batches(FLIP_DRAWS, _ENTRIES_KEPT // len(odds)):
         factors = _factors(odds, many.stop - many.start, rng)
         coef = single(refit(factors, (factors @ pulls).astype(float)))
         for few in _batches(len(coef), _ENTRIES_AT_ONCE // len(net)):

@@ -17,6 +17,7 @@ Assignment = Callable[[Block], Array]
 # A centre and a standard error.
 Span = tuple[float, float]
 
+FLIP_DRAWS = 999
 _UNITS_FOR_A_VARIANCE = 5
 
 
@@ -70,7 +71,9 @@ class Value:
         return replace(self, bracketed=False).pvalues(0)
 
     def _least_pvalue(self, null: float) -> float:
-        return (self.flip_pvalue or 0.0) if self.bracketed and null >= 0 else 0.0
+        flip = self.flip_pvalue or 0.0
+        # A statistic beyond every draw has a p-value too small for them to measure.
+        return flip if self.bracketed and null >= 0 and flip > 1 / (FLIP_DRAWS + 1) else 0.0
 
     def _spans(self) -> tuple[list[Span], list[Span]]:
         if not self.bracketed:

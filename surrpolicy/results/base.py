@@ -1,7 +1,7 @@
 """What any learned rule is worth, from per-row payoffs and decisions."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, overload
 
@@ -108,10 +108,11 @@ class ValueResults:
         if rule is not None and not self._is_own_rule(rule):
             rows, given = self._attach(rows, rule, "rule")
             value, name = fixed_value(rows, given, benchmark), given.name
-        elif benchmark is None or self.method == "paper":
-            value = self._learned_value(rows, benchmark)
         else:
-            (value,) = self._gains(rows, [benchmark])
+            value = self._learned_value(rows, benchmark)
+            # The sign-flip test matters only if the interval excludes zero at some allowed alpha.
+            if benchmark is not None and value.bracketed and value.pvalues(0)[2] < 0.25:
+                (value,) = self._gains(rows, [benchmark])
         return ValueInterval.of(value, alpha, title=title, rule=name)
 
     @overload
@@ -143,7 +144,7 @@ class ValueResults:
         for index, entry in enumerate(given):
             rows, read = self._attach(rows, entry, f"benchmark{index}")
             benchmarks.append(read)
-        tests = list(map(self._test, benchmarks, self._gains(rows, benchmarks)))
+        tests = list(map(partial(self._test, rows), benchmarks, self._gains(rows, benchmarks)))
         return BenchmarkTests(tuple(tests)) if several else tests[0]
 
     def value_table(self, alpha: float = 0.05) -> ValueTable:
@@ -193,7 +194,7 @@ class ValueResults:
             for value, draws in zip(values, null, strict=True)
         ]
 
-    def _test(self, benchmark: Benchmark, gain: Value) -> BenchmarkTest:
+    def _test(self, rows: Rows, benchmark: Benchmark, gain: Value) -> BenchmarkTest:
         return BenchmarkTest(
             benchmark=benchmark.name,
             gain=gain.estimate,
@@ -215,7 +216,7 @@ class ValueResults:
             ValueInterval.of(value, alpha, title="", rule=sentence_case(benchmark.name))
             for benchmark, value in zip(benchmarks, values, strict=True)
         ]
-        return list(zip(intervals, map(self._test, benchmarks, values), strict=True))
+        return list(zip(intervals, map(partial(self._test, rows), benchmarks, values), strict=True))
 
 
 def _acting(block: Block) -> Sums:

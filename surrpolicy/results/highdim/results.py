@@ -253,14 +253,9 @@ class HighDimResults(ValueResults):
     def _learned_value(self, rows: Rows, benchmark: Benchmark | None) -> Value:
         return held_out_value(rows, benchmark)
 
-    def _tests(
-        self, rows: Rows, benchmarks: list[Benchmark], values: list[Value]
-    ) -> list[BenchmarkTest]:
-        tests = [replace(t, _published=None) for t in super()._tests(rows, benchmarks, values)]
-        return [
-            replace(test, _calibrated=(1.0, 1.0, 1.0)) if agrees(rows, benchmark) else test
-            for test, benchmark in zip(tests, benchmarks, strict=True)
-        ]
+    def _test(self, rows: Rows, benchmark: Benchmark, gain: Value) -> BenchmarkTest:
+        test = replace(super()._test(rows, benchmark, gain), _published=None)
+        return replace(test, _calibrated=(1.0, 1.0, 1.0)) if agrees(rows, benchmark) else test
 
 
 def _unavailable(name: str, need: str) -> NoReturn:
