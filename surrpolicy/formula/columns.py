@@ -64,7 +64,9 @@ def normalise(series: pd.Series, name: Hashable) -> Values:
     codes, distinct = _factorize(series, name)
     if types.infer_dtype(distinct) in _NUMBERS:
         numbers = distinct.astype(float)
-        if not (declared and 2 < len(numbers) <= MOST_LEVELS and (numbers % 1 == 0).all()):
+        if not (
+            declared and 2 < len(numbers) <= MOST_LEVELS and (numbers == numbers.round()).all()
+        ):
             return np.append(numbers, np.nan)[codes]
     if dates := [value for value in distinct if isinstance(value, _DATES)]:
         raise _date_error(name, dates)

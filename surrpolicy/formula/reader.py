@@ -25,6 +25,7 @@ from surrpolicy.formula.expression import Term
 from surrpolicy.formula.variables import check_levels, key_for
 
 OTHER_ARMS = "in other arms"
+_MOST_COLUMNS_NAMED = 12
 
 
 @dataclass(kw_only=True)
@@ -216,8 +217,12 @@ class Reader:
 
 
 def missing_by_column(tally: Tally) -> str:
-    """How many values each column lacks, as text."""
-    return ", ".join(f"{name}: {count:,}" for name, count in tally.missing.items())
+    """How many values each column lacks, as text. Among many, those that lack most are named."""
+    worst = tally.missing.most_common(_MOST_COLUMNS_NAMED)
+    more = len(tally.missing) - len(worst)
+    return ", ".join(
+        [*(f"{name}: {n:,}" for name, n in worst), *[f"and {more:,} more"] * (more > 0)]
+    )
 
 
 def _leave_out(tally: Tally, reason: str, kept: Array, rows: Array) -> Array:

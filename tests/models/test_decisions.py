@@ -36,7 +36,9 @@ def test_payoffs_may_vary_by_row():
     assert f"from {cutoff.min():.3g} to {cutoff.max():.3g}" in text(res)
     paid = np.where(DATA.b, DATA.w, -DATA.kids - 1)
     assert res.value_ci().estimate == pytest.approx(np.mean(paid * res.decide()))
-    assert_same(res, fit("cost_sensitive", DATA.assign(c1=-paid, c0=0)))
+    # The limits may differ, since only `utility` knows what the other outcome would have paid.
+    costs = fit("cost_sensitive", DATA.assign(c1=-paid, c0=0))
+    assert_same(res, costs, lambda r: [r.params, r.bse, r.scores, r.value_ci().frame.iloc[:, :3]])
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,9 @@ def test_incomplete_rows_are_dropped_once_for_every_input(kind):
     clean = fit(kind, complete, MIXED, k=2, weights="w", cluster="village")
     assert_same(res, clean, everything)
     assert list(res.scores.index) == list(complete.index)
+    pd.testing.assert_frame_equal(res.decision_map().frame, clean.decision_map().frame)
+    if kind == "policy":
+        pd.testing.assert_frame_equal(res.diagnostics().frame, clean.diagnostics().frame)
     summary = text(res)
     assert f"Left out {503 - len(complete)} rows with missing values" in summary
     for name in (*used(kind), "edu", "site", "village"):
@@ -114,6 +117,12 @@ def test_gaps_in_costs_payoffs_and_controls_drop_their_rows():
     )
     res = fit("utility", DATA, payoff=PAYOFF | {(1, 1): GAPPY.w})
     assert_same(res, fit("utility", DATA[GAPPY.w.notna()], payoff=PAYOFF | {(1, 1): "w"}))
+
+
+def test_among_many_columns_with_gaps_the_worst_are_named():
+    wide = pd.DataFrame({f"x{i}": DATA.edu[i:] for i in range(1, 31)})
+    with refused("(x30: 30, x29: 29,", "x19: 19, and 18 more)"):
+        model("policy", DATA.join(wide), "edu | " + " + ".join(wide), missing="raise")
 
 
 @pytest.mark.parametrize("mark", ["", " ", "."])

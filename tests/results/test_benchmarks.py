@@ -122,6 +122,7 @@ def test_random_means_the_budgets_share_under_a_budget():
         ("gap == 1", "missing in 4"),
         ("gap", "missing in 4"),
         ("kids", "probability"),
+        ("C(np.log(kids))", "-inf"),
         ("a", "known beforehand"),
         ("y > 0", "known beforehand"),
         (1.2, "probability"),
