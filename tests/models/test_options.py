@@ -25,7 +25,7 @@ COMMON = {
 }
 POLICY = {
     "cost": [0.3, -0.2, "price"],
-    "propensity": [0.5, "chance"],
+    "propensity": [0.48, "chance"],
     "treated": [0],
     "minimize": [True],
     "trim": [True],
@@ -63,7 +63,7 @@ def check_consistent(res, data, options):
         assert [value.estimate, test.gain] == pytest.approx([gain, gain])
         assert row.tolist() == pytest.approx([*value.frame.iloc[0], test.pvalue])
         assert value.lower <= value.estimate <= value.upper
-        assert (value.test(0).pvalue < 0.05) == (value.lower > 0 or value.upper < 0)
+        assert (value.test(0).pvalue <= 0.05) == (value.lower > 0 or value.upper < 0)
         assert test.pvalue < 0.05 or value.lower <= 0
     band = res.band({"edu": [-1, 0, 1]}).frame
     np.testing.assert_allclose(band.estimate, res.predict(band), atol=1e-7, rtol=1e-7)
