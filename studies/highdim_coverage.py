@@ -87,8 +87,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--replications", type=int, default=400)
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--cells", nargs="+", choices=CELLS, default=list(CELLS), metavar="NAME")
     options = parser.parse_args()
-    for name, (n, study, keywords) in CELLS.items():
+    for name in options.cells:
+        n, study, keywords = CELLS[name]
         design = Design(
             name=name,
             formula="y ~ a | .",

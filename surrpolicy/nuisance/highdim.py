@@ -1,6 +1,6 @@
 """The default nuisances when there may be more covariates than rows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from surrpolicy.core.wide import Matrix
 from surrpolicy.nuisance.penalised import expit
 
 _CALIBRATION_STEPS = 12
+# Normal priors keep the slopes finite if an index separates the arms, and the bends modest.
+_PRECISIONS = (0.0, 1.0, 1.0, 25.0, 25.0)
 
 
 def cross_blend(
@@ -21,23 +23,26 @@ def cross_blend(
     wanted: Collection[str],
 ) -> dict[str, Array]:
     """Out-of-fold ``mu0``, ``mu1`` and ``propensity``, as wanted, from standardised covariates."""
-    jobs = {
-        "mu0": (outcome, ~treated),
-        "mu1": (outcome, treated),
-        "propensity": (1.0 * treated, treated | True),
-    }
-    predictions = {name: np.empty(len(fold)) for name in wanted}
+    predictions = {}
+    if "mu0" in wanted:
+        arms = [_out_of_fold(matrix, [outcome], arm, fold, weight) for arm in (~treated, treated)]
+        damped = _damped(np.vstack(arms), treated, outcome, fold, weight)
+        predictions["mu0"], predictions["mu1"] = damped
+    if "propensity" in wanted:
+        indices = _out_of_fold(matrix, [1.0 * treated, outcome], treated | True, fold, weight)
+        predictions["propensity"] = _calibrated(indices, treated, fold, weight)
+    return predictions
+
+
+def _out_of_fold(
+    matrix: Matrix, targets: Sequence[Array], among: Array, fold: Array, weight: Array
+) -> Array:
+    """A row of predictions for each target, from fits on the other folds' rows ``among``."""
+    predictions = np.empty((len(targets), len(fold)))
     for held in (fold == number for number in np.unique(fold)):
-        for name, values in predictions.items():
-            target, among = jobs[name]
-            train = among & ~held
-            fit = Regression(matrix.take(train), weight[train]).fit(target[train])
-            values[held] = fit.predict(matrix.values[held])
-    if "mu0" in predictions:
-        arms = np.array([predictions["mu0"], predictions["mu1"]])
-        predictions["mu0"], predictions["mu1"] = _damped(arms, treated, outcome, fold, weight)
-    if "propensity" in predictions:
-        predictions["propensity"] = _calibrated(predictions["propensity"], treated, fold, weight)
+        train = among & ~held
+        regression, values = Regression(matrix.take(train), weight[train]), matrix.values[held]
+        predictions[:, held] = [regression.fit(t[train]).predict(values) for t in targets]
     return predictions
 
 
@@ -62,27 +67,28 @@ def _damped(arms: Array, treated: Array, outcome: Array, fold: Array, weight: Ar
     return damped
 
 
-def _calibrated(index: Array, treated: Array, fold: Array, weight: Array) -> Array:
-    """Turn a linear index into probabilities, by a logit fitted on the other folds.
+def _calibrated(indices: Array, treated: Array, fold: Array, weight: Array) -> Array:
+    """Probabilities from linear indices of the treatment and the outcome, by a small logit.
 
     Least squares finds a logit's direction, exactly so for normal covariates, at a small part of
-    the cost. The logit then undoes the shrinkage and keeps the result between 0 and 1. It may bend
-    in each tail, where a skewed covariate would otherwise claim a certainty that the rows deny.
+    the cost. The logit, fitted on the other folds, then undoes the shrinkage. It may bend in each
+    tail, where a skewed covariate would otherwise claim a certainty that the rows deny. The
+    outcome's index catches confounders that move the treatment too little to be found from it.
     """
-    z = (index - index.mean()) / (index.std() or 1)
-    design = np.column_stack([np.ones(len(z)), z, np.minimum(z + 1, 0), np.maximum(z - 1, 0)])
-    chance = np.empty(len(index))
+    z, prognosis = ((index - index.mean()) / (index.std() or 1) for index in indices)
+    tails = np.minimum(z + 1, 0), np.maximum(z - 1, 0)
+    design, chance = np.column_stack([np.ones(len(z)), prognosis, z, *tails]), np.empty(len(z))
     for held in (fold == number for number in np.unique(fold)):
-        chance[held] = expit(design[held] @ _rising_logit(design, treated, weight * ~held))
+        coef = _logit(design, treated, weight * ~held)
+        if coef[2] <= 0:  # A treatment index that points the wrong way is noise.
+            coef = _logit(design[:, :2], treated, weight * ~held)
+        chance[held] = expit(design[held, : len(coef)] @ coef)
     return chance
 
 
-def _rising_logit(design: Array, treated: Array, weight: Array) -> Array:
-    """The intercept, slope and two bends. An index that points the wrong way is noise."""
-    share = np.average(treated, weights=weight)
-    coef = flat = np.array([np.log(share / (1 - share)), 0, 0, 0])
-    # Normal priors keep the slope finite if the index separates the arms, and the bends modest.
-    prior = np.diag([0, 1.0, 25, 25])
+def _logit(design: Array, treated: Array, weight: Array) -> Array:
+    share, coef = np.average(treated, weights=weight), np.zeros(design.shape[1])
+    coef[0], prior = np.log(share / (1 - share)), np.diag(_PRECISIONS[: len(coef)])
     for _ in range(_CALIBRATION_STEPS):
         chance = expit(design @ coef)
         hessian = (design.T * (weight * chance * (1 - chance))) @ design + prior
@@ -90,4 +96,4 @@ def _rising_logit(design: Array, treated: Array, weight: Array) -> Array:
         coef = coef + move / max(1, np.abs(move).max())
         if np.abs(move).max() < 1e-6:
             break
-    return coef if coef[1] > 0 else flat
+    return coef

@@ -20,6 +20,19 @@ def test_linear_outcomes_and_a_logit_are_recovered():
     assert errors["propensity"] < 0.02
 
 
+def test_a_confounder_too_faint_in_the_treatment_is_found_through_the_outcome():
+    left = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(150, 100))
+        confounder = x[:, :3].sum(axis=1)
+        a = rng.random(150) < expit(0.3 * confounder)
+        chance = nuisances(x, a, confounder + rng.normal(size=150), ["propensity"])["propensity"]
+        left.append([(a - chance) @ confounder, (a - a.mean()) @ confounder])
+    adjusted, raw = np.mean(left, axis=0)
+    assert abs(adjusted) < 0.25 * raw
+
+
 def test_a_wide_trial_gets_a_flat_propensity_and_scores_no_noisier_than_plain_ones():
     ratios = []
     for seed in range(8):
