@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from surrpolicy import datasets, policy
+from tests.oracles import experiment
+
+FORMULA = "y ~ a | x1 + x2"
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"k": "auto"}, {"loss": "squared"}])
+@pytest.mark.parametrize("budget", [0.05, 0.3])
+def test_a_binding_budget_is_met_and_never_exceeded(budget, options):
+    results = policy(FORMULA, experiment(2000), budget=budget, **options).fit()
+    assert budget - 0.003 < results.share_treated <= budget + 1e-12
+    assert results.shadow_price > 0
+
+
+def test_a_budget_acts_as_a_cost_and_a_slack_one_as_nothing():
+    data = experiment(2000)
+    tight = policy(FORMULA, data, budget=0.2).fit()
+    costly = policy(FORMULA, data, cost=tight.shadow_price).fit()
+    np.testing.assert_allclose(tight.params, costly.params, atol=1e-8)
+    slack, free = policy(FORMULA, data, budget=0.95).fit(), policy(FORMULA, data).fit()
+    np.testing.assert_allclose(slack.params, free.params)
+
+
+def test_a_budget_goes_to_large_effects_and_not_to_certain_ones():
+    data, rng = experiment(20_000), np.random.default_rng(1)
+    noisy = data["x1"] > 0.5
+    data["y"] = data["a"] * np.where(noisy, 1.0, 0.4) + rng.normal(0, np.where(noisy, 3, 0.1))
+    results = policy("y ~ a | x1", data, budget=0.3, k=4).fit()
+    assert noisy[results.decide() == 1].mean() > 0.95
+
+
+def test_rows_tied_at_the_edge_are_left_out_in_sample_and_held_out():
+    data = datasets.job_training().assign(edu=lambda d: d["edu"].clip(11, 13))
+    results = policy("y ~ a | edu", data, budget=0.5).fit()
+    assert results.decide().eq(1).equals(data["edu"] == 11)
+    value = results.value_ci(relative_to="nobody")
+    assert value.held_out == pytest.approx(value.estimate)
+    assert "tie at its edge" in " ".join(results.summary().as_text().split())

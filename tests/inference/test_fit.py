@@ -1,0 +1,166 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+
+from surrpolicy import cost_sensitive, maxscore, policy
+from surrpolicy.simulation import choice_design
+from tests.oracles import contrast_fit, design, experiment, gains, logistic_terms, weighted_fit
+
+FORMULA = "y ~ a | x1 + x2"
+LOSSES = ["logistic", "exponential", "squared"]
+
+
+def fitted(data, method="calibrated", **options):
+    results = policy(FORMULA, data, **options).fit(method)
+    return results, design(results.params.index, data), gains(results)
+
+
+def column(results, name):
+    return results._record.rows.gather(lambda block: block[name])
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_coefficients_and_the_uncorrected_sandwich_agree_with_statsmodels(loss):
+    results, matrix, gain = fitted(experiment(), loss=loss)
+    oracle = contrast_fit(loss, matrix, gain)
+    np.testing.assert_allclose(results.params, oracle.params, atol=1e-8, rtol=0)
+    plain = type(results._curve.leave_out)(**{**vars(results._curve.leave_out), "corrected": False})
+    whitening = results._design.whitening
+    sandwich = whitening @ plain.sandwich(results._record.rows.sample)[0] @ whitening.T
+    np.testing.assert_allclose(sandwich, oracle.cov_params(), atol=1e-8, rtol=0)
+
+
+def test_the_default_covariance_is_hc3():
+    results, matrix, gain = fitted(experiment(), loss="squared")
+    oracle = sm.WLS(np.sign(gain), matrix, np.abs(gain)).fit(cov_type="HC3")
+    np.testing.assert_allclose(results.cov_params(), oracle.cov_params(), atol=1e-10)
+    np.testing.assert_allclose(results.conf_int(0.1), oracle.conf_int(0.1), atol=1e-9)
+    np.testing.assert_allclose(results.pvalues, oracle.pvalues, atol=1e-9)
+
+    results, matrix, gain = fitted(experiment())
+    slope, curvature = logistic_terms(matrix, gain, results.params.to_numpy())
+    leverage = contrast_fit("logistic", matrix, gain).get_hat_matrix_diag()
+    shifts = np.linalg.solve((matrix.T * curvature) @ matrix, matrix.T * slope / (1 - leverage))
+    np.testing.assert_allclose(results.cov_params(), shifts @ shifts.T, atol=1e-8)
+
+
+@pytest.mark.parametrize("clusters", [25, 300])
+def test_the_clustered_covariance_and_held_out_rule_are_the_jackknifes(clusters):
+    data = experiment().assign(group=np.random.default_rng(1).integers(0, clusters, 600))
+    results, matrix, gain = fitted(data, loss="squared", cluster="group", weights="w")
+    gain, held_out, shifts = gain * data["w"].to_numpy(), np.empty(600, bool), []
+    for _, rows in data.groupby("group").indices.items():
+        rest = ~np.isin(np.arange(600), rows)
+        coef = contrast_fit("squared", matrix[rest], gain[rest]).params
+        held_out[rows] = matrix[rows] @ coef >= 0
+        shifts.append(coef - results.params)
+    np.testing.assert_allclose(
+        results.cov_params(), np.transpose(shifts) @ np.array(shifts), atol=1e-8
+    )
+    np.testing.assert_array_equal(column(results, "act_held_out"), held_out)
+
+
+def test_the_held_out_fit_is_close_to_real_refits():
+    results, matrix, gain = fitted(experiment(250, effect=0.3))
+    refits = np.array(
+        [
+            matrix[i] @ contrast_fit("logistic", np.delete(matrix, i, 0), np.delete(gain, i)).params
+            for i in range(250)
+        ]
+    )
+    value, truth = results.value_ci(relative_to="nobody"), np.mean(gain * (refits >= 0))
+    assert (column(results, "act_held_out") != (refits >= 0)).sum() <= 1
+    assert abs(value.held_out - truth) < 0.1 * abs(value.estimate - truth)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_the_papers_method_is_5_1_with_5_10_and_5_11(loss):
+    data = experiment()
+    results, matrix, _ = fitted(data, "paper", loss=loss, cost=0.2)
+    net = data["y"] - 0.2 * data["a"]
+    both, signs = np.vstack([matrix, matrix]), np.repeat([1.0, -1.0], len(data))
+
+    def weights(prefix):
+        psi1, psi0 = (
+            (column(results, prefix + name) - net.min()) / np.ptp(net) for name in ("psi1", "psi0")
+        )
+        return np.concatenate([psi1.clip(0) + (-psi0).clip(0), (-psi1).clip(0) + psi0.clip(0)])
+
+    fits = []
+    for fold in (0, 1):
+        rows = np.tile(column(results, "fold") == fold, 2) & (weights("") > 0)
+        fits.append(weighted_fit(loss, both[rows], signs[rows], weights("")[rows]).params)
+    np.testing.assert_allclose(results.params, np.mean(fits, axis=0), atol=1e-8)
+
+    phi = {"logistic": lambda m: np.log1p(np.exp(-m)), "exponential": lambda m: np.exp(-m)}
+    phi = phi.get(loss, lambda m: (1 - m) ** 2)
+    g, step = matrix @ results.params.to_numpy(), 1e-4
+    below, at, above = (
+        (weights("whole_") * phi(signs * np.tile(g + s, 2))).reshape(2, -1).sum(axis=0)
+        for s in (-step, 0, step)
+    )
+    curvature, slope = (above - 2 * at + below) / step**2, (above - below) / (2 * step)
+    shifts = np.linalg.solve((matrix.T * curvature) @ matrix, matrix.T * slope)
+    np.testing.assert_allclose(results.cov_params(), shifts @ shifts.T, atol=1e-7)
+
+
+def test_maxscore_with_the_logistic_loss_is_statsmodels_logit():
+    data = experiment().assign(chose=lambda d: d["y"] > 0, x2=lambda d: 2000 + 50 * d["x2"])
+    linear = maxscore("chose ~ x1 + x2", data, k="linear").fit()
+    oracle = sm.Logit(1.0 * data["chose"], sm.add_constant(data[["x1", "x2"]])).fit(disp=0)
+    np.testing.assert_allclose(linear.params, oracle.params, atol=1e-8)
+    curved = maxscore("chose ~ x1 + x2", data).fit()
+    oracle = sm.Logit(1.0 * data["chose"], design(curved.params.index, data)).fit(disp=0)
+    np.testing.assert_allclose(curved.params, oracle.params, atol=1e-8)
+    assert curved.value_ci().estimate == pytest.approx(np.trace(oracle.pred_table()) / 600)
+
+
+def test_the_sieve_finds_a_boundary_that_a_plain_logit_misses():
+    choices = choice_design()
+
+    def regret(n, k):
+        return np.mean(
+            [choices.regret(choices.fit(choices.sample(n, s), {"k": k})) for s in range(3)]
+        )
+
+    assert regret(100_000, 3) < regret(1000, 3) / 20
+    assert regret(100_000, 3) < regret(100_000, "linear") / 10
+
+
+def everything(results):
+    band, value = results.band().frame, results.value_ci(relative_to="everyone")
+    pvalues = results.test_against("random").pvalues["calibrated"]
+    return [
+        *results.predict(),
+        *band["upper"],
+        value.lower / value.se,
+        value.upper / value.se,
+        *pvalues,
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("options", [{}, {"k": "auto"}, {"k": "linear", "budget": 0.2}])
+def test_the_fit_ignores_units_and_origins(seed, options):
+    data = experiment(seed=seed)
+    changed = data.assign(y=1e6 - 1e-2 * data["y"], x1=1e7 * data["x1"] + 5, x2=data["x2"] / 1e5)
+    results = policy(FORMULA, changed, minimize=True, **options).fit()
+    np.testing.assert_allclose(
+        everything(results), everything(policy(FORMULA, data, **options).fit()), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"k": "auto"}, {"cluster": "group"}])
+def test_swapping_the_labels_flips_the_rule(options):
+    results, swapped = (policy(FORMULA, experiment(), treated=t, **options).fit() for t in (1, 0))
+    np.testing.assert_allclose(swapped.predict(), -results.predict(), atol=1e-6)
+    assert swapped.decide().equals(results.decide())
+
+
+def test_whole_number_weights_fit_like_repeated_rows():
+    data = experiment().assign(count=lambda d: 1 + d["group"] % 3)
+    weighted = cost_sensitive("y + p ~ x1 + x2", data, weights="count").fit()
+    repeated = cost_sensitive("y + p ~ x1 + x2", data.loc[data.index.repeat(data["count"])]).fit()
+    np.testing.assert_allclose(weighted.params, repeated.params, atol=1e-8)
+    assert weighted.share_treated == pytest.approx(repeated.share_treated)
+    assert weighted.value_ci().estimate == pytest.approx(repeated.value_ci().estimate)

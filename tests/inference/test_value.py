@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy.stats import norm
+
+from surrpolicy import policy
+from tests.oracles import contrast_fit, design, experiment, gains
+
+FORMULA = "y ~ a | x1 + x2"
+
+
+def test_the_papers_interval_and_tests_are_plain_normal_ones():
+    results = policy(FORMULA, experiment()).fit("paper")
+    acts = results.predict() >= 0
+    score = results.scores["psi1"].where(acts, results.scores["psi0"])
+    oracle, value = sm.OLS(score, np.ones(600)).fit(cov_type="HC0"), results.value_ci(0.1)
+    np.testing.assert_allclose(list(value), oracle.conf_int(0.1).iloc[0])
+    assert value.test(0.3).pvalue == pytest.approx(2 * norm.sf(abs(score.mean() - 0.3) / value.se))
+    gap = gains(results) * (acts - 0.5)
+    t = gap.mean() / gap.std(ddof=0) * np.sqrt(600)
+    expected = [2 * norm.sf(abs(t)), norm.cdf(t), norm.sf(t)]
+    np.testing.assert_allclose(results.test_against("random").pvalues["published"], expected)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("benchmark", [None, "everyone"])
+def test_the_interval_holds_both_normal_intervals_and_inverts_its_test(seed, benchmark):
+    results = policy(FORMULA, experiment(seed=seed, effect=seed / 4)).fit()
+    value = results.value_ci(relative_to=benchmark)
+    assert value.lower <= min(value.estimate, value.held_out) - 1.9599 * value.se
+    assert value.upper >= max(value.estimate, value.held_out) + 1.9599 * value.se
+    for limit, inwards in ((value.lower, 1e-7), (value.upper, -1e-7)):
+        assert value.test(limit - inwards).pvalue < 0.05 < value.test(limit + inwards).pvalue
+    if benchmark and value.lower > 0:
+        assert results.test_against(benchmark).pvalue <= 0.025
+
+
+def test_a_clustered_weighted_mean_has_the_jackknifes_error():
+    data = experiment()
+    results = policy(FORMULA, data, cluster="group", weights="w").fit()
+    gain, effect = gains(results), results.value_ci(rule="everyone", relative_to="nobody")
+    rests = [data["group"] != group for group in range(40)]
+    jackknife = np.array([np.average(gain[rest], weights=data["w"][rest]) for rest in rests])
+    assert effect.estimate == pytest.approx(np.average(gain, weights=data["w"]))
+    assert effect.se == pytest.approx(np.linalg.norm(jackknife - effect.estimate))
+    assert 2.02 < (effect.upper - effect.estimate) / effect.se < 2.05
+
+
+@pytest.mark.parametrize("share", [0.5, 0.2])
+def test_the_calibrated_pvalue_is_a_randomisation_tests_with_real_refits(share):
+    data, rng = experiment(800, effect=0), np.random.default_rng([0, 1])
+    data["a"] = rng.random(800) < share
+    results = policy(FORMULA, data, k=2, propensity=share).fit()
+    matrix, test = design(results.params.index, data), results.test_against("random")
+    residual, statistics = gains(results) / (data["a"].to_numpy() - share), []
+    for _ in range(400):
+        gain = residual * ((rng.random(800) < share) - share)
+        gap = gain * ((matrix @ contrast_fit("logistic", matrix, gain).params >= 0) - 0.5)
+        statistics.append(gap.mean() / gap.std() * np.sqrt(800))
+    assert test.pvalue == pytest.approx(np.mean(np.array(statistics) >= test.statistic), abs=0.08)
+    assert test.pvalue > test.pvalues.loc["right", "published"] + 0.1
