@@ -65,7 +65,7 @@ DESIGNS = [
 AUTO = [cell(effect, 1000, "auto") for effect in ("none", 0.1, "medium", "wavy")]
 PARTS = {
     "stress": (STRESS, "calibrated"),
-    "paper": (STRESS, "paper"),
+    "paper": ([STRESS[index] for index in (0, 1, 3, 5, 6, 8, 12, 15)], "paper"),
     "designs": (DESIGNS, "calibrated"),
     "auto": (AUTO, "calibrated"),
 }

@@ -1,0 +1,74 @@
+"""Time and peak memory of one job in surrpolicy, DoubleML and EconML, each in its own process.
+
+    python benchmarks/compare.py [ROWS ...]
+
+A process first runs the job on other, small data, so that no timing includes an import.
+"""
+
+import json
+import resource
+import subprocess
+import sys
+import time
+import warnings
+
+from jobs import JOBS, draw
+
+SIZES = [1_000, 10_000, 100_000, 1_000_000]
+SECONDS_PER_CASE = 4
+IMPORT = """
+import time, pandas
+start = time.perf_counter()
+import surrpolicy
+print(time.perf_counter() - start)
+"""
+
+
+def measure(package: str, n: int) -> tuple[float, float]:
+    """The median seconds over as many fresh data sets as fit the allowance, and the peak MB."""
+    warnings.simplefilter("ignore")
+    JOBS[package](draw(500, seed=999))
+    times: list[float] = []
+    while sum(times) < SECONDS_PER_CASE:
+        data = draw(n, seed=len(times))
+        start = time.perf_counter()
+        JOBS[package](data)
+        times.append(time.perf_counter() - start)
+        del data
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return sorted(times)[len(times) // 2], peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def in_own_process(*arguments: str) -> str:
+    return subprocess.run(
+        [sys.executable, *arguments], check=True, capture_output=True, text=True
+    ).stdout
+
+
+def case(package: str, n: int) -> tuple[float, float]:
+    return json.loads(in_own_process(__file__, "--one", package, str(n)).splitlines()[-1])
+
+
+def main(sizes: list[int]) -> None:
+    print("| Rows | surrpolicy | DoubleML | EconML | Faster by | Memory against the leaner |")
+    print("|---|---|---|---|---|---|")
+    for n in sizes:
+        (time_taken, memory), *peers = results = [case(package, n) for package in JOBS]
+        cells = [f"{seconds:.3g} s, {peak:,.0f} MB" for seconds, peak in results]
+        ratios = ", ".join(f"{seconds / time_taken:.0f}x" for seconds, _ in peers)
+        leaner = min(peak for _, peak in peers)
+        print(f"| {n:,} | {' | '.join(cells)} | {ratios} | {memory / leaner:.2f} |", flush=True)
+    seconds, peak = case("surrpolicy", 10 * n)
+    print(
+        f"\n{10 * n:,} rows: {seconds:.3g} s ({seconds / time_taken:.1f}x), {peak:,.0f} MB "
+        f"({peak / memory:.1f}x)"
+    )
+    extra = sorted(float(in_own_process("-c", IMPORT)) for _ in range(5))[2]
+    print(f"import surrpolicy after pandas: {extra:.3f} s")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--one"]:
+        print(json.dumps(measure(sys.argv[2], int(sys.argv[3]))))
+    else:
+        main([int(size) for size in sys.argv[1:]] or SIZES)
