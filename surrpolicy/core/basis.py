@@ -32,6 +32,13 @@ def multiply(factors: Sequence[Array], products: Sequence[Product], n: int) -> A
     return design.T
 
 
+def weighted_gram(design: Array, weight: Array) -> Array:
+    """``design' diag(weight) design`` for weights that are not negative."""
+    # A matrix times its own transpose takes BLAS half the work.
+    scaled = design.T * np.sqrt(np.maximum(weight, 0))
+    return scaled @ scaled.T
+
+
 def quadratic_forms(matrix: Array, design: Array) -> Array:
     """``row' matrix row`` for each row of a design."""
     return np.einsum("ji,ji->i", matrix @ design.T, design.T)

@@ -8,7 +8,6 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from surrpolicy.core.rows import Array
 from surrpolicy.core.wide import Matrix
@@ -123,7 +122,7 @@ class Regression:
         spread = 1 + signal
         misfit = (rotated**2 / spread).sum(axis=1) + beyond
         evidence = -(np.log(spread).sum(axis=1) + (n - self._intercept) * np.log(misfit)) / 2
-        kept = softmax(evidence + _LOG_PRIOR.repeat(len(shapes))) @ (signal / spread)
+        kept = _softmax(evidence + _LOG_PRIOR.repeat(len(shapes))) @ (signal / spread)
         leverage = self._basis**2 @ kept + self._intercept * self._share
         errors = (target - self._basis @ (kept * rotated)) / np.maximum(1 - leverage, 1e-12)
         slopes = self._correlate(self._basis @ (kept / spectrum * rotated))
@@ -149,7 +148,7 @@ class Regression:
             if len(losses) - np.argmin(losses) > _PATIENCE or terms == len(self._spectrum):
                 break
             pull = np.abs(self._correlate(residual)) / n
-        return _average(path, softmax(-n / 4 * np.log(losses))) if path else None
+        return _average(path, _softmax(-n / 4 * np.log(losses))) if path else None
 
 
 def _solve_lasso(columns: Array, target: Array, penalty: float, start: Array) -> Array:
@@ -173,7 +172,7 @@ def _mix(ridge: _Part, lasso: _Part) -> tuple[float, _Part]:
     errors = np.array([ridge.errors, lasso.errors])
     mixes = np.column_stack([1 - _LASSO_SHARES, _LASSO_SHARES])
     losses = np.maximum(((mixes @ (errors @ errors.T)) * mixes).sum(axis=1), 1e-300)
-    shares = softmax(_SHARE_LOG_PRIOR - errors.shape[1] / 2 * np.log(losses)) @ mixes
+    shares = _softmax(_SHARE_LOG_PRIOR - errors.shape[1] / 2 * np.log(losses)) @ mixes
     return float(shares[1]), _average([ridge, lasso], shares)
 
 
@@ -181,4 +180,10 @@ def _intercept_shrinkage(t: float, like_a_slope: float) -> float:
     """The posterior mean of the intercept over its estimate, given its t statistic."""
     variance = np.array([like_a_slope, *(like_a_slope + _INTERCEPT_VARIANCES)])
     evidence = -(np.log1p(variance) + t**2 / (1 + variance)) / 2
-    return float(softmax(evidence + _INTERCEPT_LOG_PRIOR) @ (variance / (1 + variance)))
+    return float(_softmax(evidence + _INTERCEPT_LOG_PRIOR) @ (variance / (1 + variance)))
+
+
+def _softmax(scores: Array) -> Array:
+    from scipy.special import softmax
+
+    return softmax(scores)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigvalsh
-from scipy.special import expit
 
 from surrpolicy.core.losses import logistic
 from surrpolicy.core.rows import Array
@@ -33,6 +31,9 @@ def descend(matrix: Matrix, label: Array, weight: Array, *, steps: int, rate: fl
     The step is ``rate`` over the loss's largest curvature, so the loss falls for any rate under 2.
     Separable rows have no minimum: the iterates grow for ever, towards the max-margin direction.
     """
+    from scipy.linalg import eigvalsh
+    from scipy.special import expit
+
     share, values = weight / weight.sum(), matrix.values
     root = np.sqrt(share)
     # The iterates stay in the span of the rows, so a wide problem needs only inner products.

@@ -4,11 +4,14 @@ A problem minimises ``b' gram b / 2 - linear' b + sum(penalty * |b|)``. Its firs
 intercept, which is never penalised. Leading axes index the problems.
 """
 
+from typing import Any
+
 import numpy as np
 
 from surrpolicy.core.rows import Array
 
 _GRID = np.geomspace(1, 1e-3, 16)
+_WIDE = 64
 _STEP = 0.3
 _RELAXATION = 1.7
 _BATCH_ENTRIES = 2_000_000
@@ -69,12 +72,15 @@ def solve(
     correlation *= unit[..., None] * unit[..., None, :]
     target = ((linear[..., 1:] / count - mean * level) * unit)[..., None]
     threshold = penalty[..., 1:, :] * (unit / count / _STEP)[..., None]
+    # Single precision is enough to rank penalties, and halves the cost of wide problems.
+    kind: Any = np.float32 if tolerance > 1e-4 and unit.shape[-1] > _WIDE else np.float64
+    correlation, target, threshold = (np.asarray(x, kind) for x in (correlation, target, threshold))
     slopes = _admm(correlation, target, threshold, tolerance, most_steps) * unit[..., None]
     return np.concatenate([level[..., None] - mean[..., None, :] @ slopes, slopes], axis=-2)
 
 
 def _admm(gram: Array, target: Array, threshold: Array, tolerance: float, most_steps: int) -> Array:
-    inverse = np.linalg.inv(gram + _STEP * np.eye(gram.shape[-1]))
+    inverse = np.linalg.inv(gram + _STEP * np.eye(gram.shape[-1], dtype=gram.dtype))
     ridge, inverse = inverse @ target, inverse * _STEP
     enough = tolerance * np.abs(target).max(axis=-2, keepdims=True, initial=0)
     floor = -threshold

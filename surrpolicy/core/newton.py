@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from surrpolicy.core.basis import weighted_gram
 from surrpolicy.core.objectives import Objective
 from surrpolicy.core.rows import Array, Block, Rows, Sums
 
@@ -80,7 +81,7 @@ def invert(hessian: Array) -> Array:
 def _expand_block(objective: Objective, coef: Array, block: Block) -> Sums:
     design = block["design"]
     value, first, second = objective(block, design @ coef)
-    return value.sum(), first @ design, (design.T * second) @ design
+    return value.sum(), first @ design, weighted_gram(design, second)
 
 
 def _scales(rows: Rows, objective: Objective) -> tuple[float, float]:

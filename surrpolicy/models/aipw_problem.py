@@ -102,7 +102,9 @@ class Welfare:
                 nearest = float(np.minimum(propensity, 1 - propensity)[keep].min())
                 rows, scorer = self._cross_fit(study, options, (nearest, 1 - nearest))
         if not self._known(study):
-            notes += self._check_overlap(rows, clipping_bounds(_sizes(study)[1] / rows.n))
+            notes += self._check_overlap(
+                rows, clipping_bounds(_sizes(study)[1] / rows.n), scorer.bounds
+            )
         origin = min(rows.sum(self._lowest_payoff)[0]) if options.published else 0.0
         notes = [*self._describe(study, options), *notes]
         return Scored(
@@ -154,22 +156,26 @@ class Welfare:
         outcome = -block["outcome"] if self.minimize else block["outcome"]
         return ([(outcome - block["treated"] * block.get("cost", self.cost)).min()],)
 
-    def _check_overlap(self, rows: Rows, bounds: tuple[float, float]) -> list[str]:
-        (clipped,) = rows.sum(partial(_count_outside, bounds))
-        limits = f"{bounds[0]:.3g} to {bounds[1]:.4g}"
-        if lacks_overlap(clipped, rows.n):
+    def _check_overlap(
+        self, rows: Rows, extreme: tuple[float, float], bounds: tuple[float, float]
+    ) -> list[str]:
+        """Refuse many propensities beyond ``extreme``, and count those clipped to ``bounds``."""
+        outside, clipped = rows.sum(partial(_count_outside, [extreme, bounds]))
+        if lacks_overlap(outside, rows.n):
             remedy = "Pass trim=True to keep the rows with overlap."
             if self.trim:
                 remedy = "Trimming did not help: the covariates all but determine the treatment."
             raise PolicyError(
                 f"The arms of {self.arms.column!r} lack overlap: "
-                f"{numbers.percent(clipped / rows.n)} of the rows have an estimated propensity "
-                f"outside {limits}, so nobody like them is in the other arm. {remedy}"
+                f"{numbers.percent(outside / rows.n)} of the rows have an estimated propensity "
+                f"outside {extreme[0]:.3g} to {extreme[1]:.4g}, so nobody like them is in the "
+                f"other arm. {remedy}"
             )
-        if not clipped or self.trim:
+        if not clipped:
             return []
-        note = f"Clipped {clipped:,} of the propensities to lie within {limits}."
-        warn(f"{note} See diagnostics().", OverlapWarning)
+        note = f"Clipped {clipped:,} of the propensities to lie within {bounds[0]:.3g} to {bounds[1]:.4g}."
+        if not self.trim:
+            warn(f"{note} See diagnostics().", OverlapWarning)
         return [note]
 
     def _trim_note(self, propensity: Array, treated: Array) -> str:
@@ -225,7 +231,6 @@ def _assignment(propensity: float | None, block: Block) -> Array:
     return np.array([treated, treated - known]).T
 
 
-def _count_outside(bounds: tuple[float, float], block: Block) -> Sums:
-    return (
-        np.count_nonzero((block["propensity"] < bounds[0]) | (block["propensity"] > bounds[1])),
-    )
+def _count_outside(ranges: list[tuple[float, float]], block: Block) -> Sums:
+    chance = block["propensity"]
+    return tuple(np.count_nonzero((chance < low) | (chance > high)) for low, high in ranges)

@@ -33,7 +33,7 @@ class FitOptions:
         check_count("seed", self.seed, 0, 2**128)
         if self.folds is not None:
             check_count("folds", self.folds, 2, _MOST_FOLDS)
-        if self.n_jobs not in (None, -1):
+        if self.n_jobs is not None and not (isinstance(self.n_jobs, int) and self.n_jobs == -1):
             check_count("n_jobs", self.n_jobs, 1, 1024)
         if self.published and self.repeats > 1:
             raise PolicyError("The paper uses one split, so method='paper' takes no repeats=.")

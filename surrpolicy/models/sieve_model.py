@@ -182,7 +182,11 @@ class PolicyModel:
             f"{numbers.number(curve.price)}."
         ]
         spare = budget - rows.sum(partial(acting_mass, curve.coef))[0] / rows.n
-        return notes + ["Rows that tie at its edge are all left out."] * int(spare > 0.01)
+        ties = (
+            "Rows that tie at its edge are all left out; a lottery among them could use the other "
+            f"{numbers.percent(spare)}."
+        )
+        return notes + [ties] * int(spare > 0.01)
 
 
 def _capacity(study: Study) -> tuple[int, str]:

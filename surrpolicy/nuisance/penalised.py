@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from surrpolicy.core import lasso
+from surrpolicy.core.basis import weighted_gram
 from surrpolicy.core.rows import Array, Block, Rows, Sums, take, weighted, weights
 from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.nuisance.folds import TUNING_FOLDS, Folds
@@ -129,7 +130,7 @@ def _grouped(block: Block, group: Array, count: int) -> tuple[Block, list[slice]
 
 def _gram(features: Any, weight: Array | None) -> Array:
     if isinstance(features, np.ndarray):
-        return (features.T if weight is None else features.T * weight) @ features
+        return features.T @ features if weight is None else weighted_gram(features, weight)
     scaled = features if weight is None else features.multiply(weight[:, None])
     return (features.T @ scaled).toarray()
 

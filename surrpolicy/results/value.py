@@ -1,10 +1,13 @@
 """Value intervals and tables of them."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from numbers import Real
 
 import pandas as pd
 
+from surrpolicy.errors import PolicyError
 from surrpolicy.inference.value import Value
 from surrpolicy.report import numbers
 from surrpolicy.report.numbers import Precision
@@ -70,6 +73,8 @@ class ValueInterval(Table):
 
     def test(self, null: float = 0.0) -> "ValueTest":
         """Test that the value, or the gain, equals ``null`` (section 6.3 of the paper)."""
+        if not isinstance(null, Real) or not math.isfinite(null):
+            raise PolicyError(f"null={null!r} must be a finite number.")
         return ValueTest(interval=self, null=null, _pvalues=self._value.pvalues(null))
 
     def cells(self, write: Precision) -> list[str]:
