@@ -6,10 +6,26 @@ the two average to zero. At even odds the twin is a flip of sign. At uneven odds
 version's twins show the rare large gains that a small sample may have missed.
 """
 
+from functools import partial
+
 import numpy as np
 
 from surrpolicy.core.objectives import gain
 from surrpolicy.core.rows import Array, Block, Rows, by_unit, unit_starts, weighted
+
+
+def with_sampling_odds(rows: Rows) -> Rows:
+    """The rows with odds that allow for survey weights, which may favour gains of one sign."""
+    if "weight" not in rows.sample:
+        return rows
+    net, weight = gain(rows.sample), rows.sample["weight"]
+    if not ((net > 0).any() and (net < 0).any()):
+        return rows
+    return rows.derive(partial(_tilted, weight[net < 0].mean() / weight[net > 0].mean()))
+
+
+def _tilted(ratio: float, block: Block) -> Block:
+    return {"odds": block["odds"] * ratio ** np.sign(gain(block))}
 
 
 def unit_odds(block: Block) -> Array:

@@ -173,7 +173,8 @@ class Welfare:
             )
         if not clipped:
             return []
-        note = f"Clipped {clipped:,} of the propensities to lie within {bounds[0]:.3g} to {bounds[1]:.4g}."
+        limits = f"{bounds[0]:.3g} to {bounds[1]:.4g}"
+        note = f"Clipped {clipped:,} of the propensities to lie within {limits}."
         if not self.trim:
             warn(f"{note} See diagnostics().", OverlapWarning)
         return [note]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from surrpolicy.core.rows import Array, Block, Rows, Step, Sums
+from surrpolicy.core.rows import Array, Block, Rows, Step, Sums, weights
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.study import Study
 from surrpolicy.models.problem import FitOptions, Scored
@@ -52,8 +52,9 @@ def avoided_costs(sample: Block) -> Step:
     Nothing says how the costs arose, so a row's odds are those of its side of the mean saving.
     """
     saving = sample["cost0"] - sample["cost1"]
-    mean = saving.mean()
-    above, below = (np.count_nonzero(side) + 1 for side in (saving > mean, saving < mean))
+    weight = weights(sample)
+    mean = np.average(saving, weights=weight)
+    above, below = (weight @ side + 1 for side in (saving > mean, saving < mean))
     return partial(_avoided_costs, mean, above / below)
 
 

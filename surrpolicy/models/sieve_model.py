@@ -17,6 +17,7 @@ from surrpolicy.formula.redundancy import redundant
 from surrpolicy.formula.study import Study
 from surrpolicy.inference.fit import Curve, fit_calibrated, fit_published
 from surrpolicy.inference.leave_out import acting_mass
+from surrpolicy.inference.twins import with_sampling_odds
 from surrpolicy.models.problem import FitOptions, Method, Problem, Scored, check_study, study_notes
 from surrpolicy.report import numbers
 from surrpolicy.results.base import Record
@@ -98,7 +99,7 @@ class PolicyModel:
         design, left_out = (
             (self._design, self._left_out) if same else self._choose_design(scored.study)
         )
-        rows = design.on(scored.rows)
+        rows = design.on(with_sampling_odds(scored.rows))
         curve = self._fit_curve(rows, scored, design, options)
         record = Record(
             study=scored.study,
