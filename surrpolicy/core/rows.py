@@ -8,7 +8,6 @@ row's place among the rows used; ``weight``, with mean 1; and ``cluster``. The l
 optional. A cluster's rows are adjacent and lie in one block.
 """
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,7 +19,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from surrpolicy.core.threads import single_threaded_blas
+from surrpolicy.core.threads import cores, single_threaded_blas
 
 Array = NDArray[Any]
 Block = Mapping[str, Array]
@@ -30,7 +29,6 @@ T = TypeVar("T")
 
 BLOCK_ROWS = 32_768
 SAMPLE_ROWS = 10_000
-SAMPLE_CLUSTERS = 200
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,7 +36,7 @@ class Rows:
     """Rows held in memory.
 
     ``sample`` is a fixed random subset, or every row of a small data set. It supplies starting
-    values, quantiles and null distributions. ``steps`` add columns afresh on each pass.
+    values and quantiles, and may hold parts of clusters. ``steps`` add columns afresh on each pass.
     """
 
     blocks: Sequence[Any]
@@ -57,13 +55,8 @@ class Rows:
             columns = take(columns, np.argsort(columns["cluster"], kind="stable"))
             codes = columns["cluster"]
             edges = np.unique(np.searchsorted(codes, codes[edges]))
-            count = int(codes[-1]) + 1
-            wanted = max(SAMPLE_CLUSTERS, count * SAMPLE_ROWS // n)
-            chosen = np.flatnonzero(np.isin(codes, sample_positions(count, wanted)))
-        else:
-            chosen = sample_positions(n)
         blocks = [take(columns, slice(*ends)) for ends in pairwise([*edges, n])]
-        return cls(blocks=blocks, sample=take(columns, chosen), n=n)
+        return cls(blocks=blocks, sample=take(columns, sample_positions(n)), n=n)
 
     def sum(self, function: Callable[[Block], Sums]) -> Sums:
         """Add up a function's results over the blocks, entry by entry."""
@@ -97,7 +90,7 @@ class Rows:
         if len(self.blocks) == 1:
             yield task(self.blocks[0])
             return
-        workers = self.n_jobs or min(os.cpu_count() or 1, 8)
+        workers = self.n_jobs or min(cores(), 8)
         with single_threaded_blas, ThreadPoolExecutor(workers) as pool:
             # Results come in order, so sums do not depend on the threads, and few wait at once.
             pending: deque[Future[T]] = deque()
@@ -108,16 +101,27 @@ class Rows:
             yield from (future.result() for future in pending)
 
 
-def sample_positions(n: int, size: int = SAMPLE_ROWS) -> Array:
+def sample_positions(n: int) -> Array:
     """The sorted positions of the fixed sample. They depend on the number of rows alone."""
-    if n <= size:
+    if n <= SAMPLE_ROWS:
         return np.arange(n)
-    return np.sort(np.random.default_rng(n).choice(n, size, replace=False))
+    return np.sort(np.random.default_rng(n).choice(n, SAMPLE_ROWS, replace=False))
 
 
 def take(block: Block, index: Array | slice) -> dict[str, Array]:
     """Some rows of a block."""
     return {name: values[index] for name, values in block.items()}
+
+
+def concatenate(blocks: Sequence[Block]) -> dict[str, Array]:
+    """Several blocks as one."""
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+
+
+def scramble(index: Array, key: np.uint64) -> Array:
+    """64 random-looking bits for each whole number, the same in whichever block it lies."""
+    mixed = (index.astype(np.uint64) + key) * np.uint64(0x9E3779B97F4A7C15)
+    return (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
 
 
 @single_threaded_blas
@@ -154,6 +158,16 @@ def unit_starts(block: Block) -> Array:
     if "cluster" not in block:
         return np.arange(len(block["position"]))
     return np.flatnonzero(np.diff(block["cluster"], prepend=-1))
+
+
+def unit_sizes(block: Block) -> Array:
+    """The number of rows in each unit."""
+    return np.diff(unit_starts(block), append=len(block["position"]))
+
+
+def spread(block: Block, values: Array) -> Array:
+    """Each unit's value on every one of its rows."""
+    return np.repeat(values, unit_sizes(block), axis=0) if "cluster" in block else values
 
 
 def by_unit(block: Block, values: Array) -> Array:

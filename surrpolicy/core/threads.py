@@ -6,6 +6,7 @@ the threads that run the blocks and any other process on the machine.
 
 import threading
 from contextlib import ContextDecorator
+from functools import cache
 from typing import Any
 
 
@@ -36,3 +37,11 @@ class _SingleThreadedBlas(ContextDecorator):
 
 
 single_threaded_blas = _SingleThreadedBlas()
+
+
+@cache
+def cores() -> int:
+    """The cores that this process may use, which in a container is fewer than the machine's."""
+    from joblib import cpu_count
+
+    return cpu_count()

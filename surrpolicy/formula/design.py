@@ -1,11 +1,12 @@
 """Choosing the sieve from ``k`` and ``interactions``, and making its columns orthonormal."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, pairwise
 from itertools import product as cartesian
-from math import prod
+from math import comb, prod
 from typing import Literal
 
 import numpy as np
@@ -66,7 +67,7 @@ class Design:
         return Roughness(
             degrees=np.array([self.sieve.degree(term) for term in self.sieve.products]),
             covariates=[frozenset(axis for axis, _ in term) for term in self.sieve.products],
-            columns=np.linalg.inv(self.whitening),
+            columns=np.linalg.solve(self.whitening, self.sieve.from_contrasts()),
         )
 
 
@@ -96,24 +97,26 @@ def choose_sieve(
 ) -> Sieve:
     """The sieve, refused before it is built if it has more terms than ``capacity`` allows."""
     axes = [axis for axis in (_axis(variable, sample, k) for variable in variables) if axis.width]
-    if interactions is None:
-        interactions = 1 if k == "linear" else len(axes) if len(axes) <= 3 else 2
-    order, most = min(interactions, len(axes)), min(MOST_TERMS, capacity[0])
-    if k == "auto":
-        _check_size(1 + sum(axis.width if axis.variable.levels else 1 for axis in axes), capacity)
-    else:
-        _check_size(_count_terms([axis.width for axis in axes], order), capacity)
-    groups = {
-        g
-        for size in range(min(order, 3 if k == "auto" else order) + 1)
-        for g in combinations(range(len(axes)), size)
+    order = interactions or (1 if k == "linear" else len(axes) if len(axes) <= 3 else 2)
+    order = min(order, len(axes))
+    spelled = {
+        tuple(i for i, axis in enumerate(axes) if _base_name(axis) in names)
+        for names in spelled_out
     }
-    for names in spelled_out:
-        groups.add(tuple(i for i, axis in enumerate(axes) if _base_name(axis) in names))
     if k == "auto":
-        return _rich_sieve(axes, groups, min(_AUTO_TERMS, most // 2))
+        return _rich_sieve(axes, order, min(order, interactions or 1), spelled, capacity)
+    return _ordered(axes, _all_terms(axes, order, spelled, capacity))
+
+
+def _all_terms(
+    axes: Sequence[Axis], order: int, spelled: set[tuple[int, ...]], capacity: tuple[int, str]
+) -> list[Product]:
+    _check_size(_count_terms([axis.width for axis in axes], order), capacity)
+    groups = spelled | {
+        g for size in range(order + 1) for g in combinations(range(len(axes)), size)
+    }
     _check_size(sum(prod(axes[i].width for i in group) for group in groups), capacity)
-    return _ordered(axes, [term for group in groups for term in _products(axes, group)])
+    return [term for group in groups for term in _products(axes, group)]
 
 
 def _axis(variable: Variable, sample: Block, k: K) -> Axis:
@@ -171,16 +174,29 @@ def _ordered(axes: Sequence[Axis], terms: Sequence[Product]) -> Sieve:
     return replace(sieve, products=sorted(terms, key=lambda t: (len(t), sieve.degree(t), t)))
 
 
-def _rich_sieve(axes: Sequence[Axis], groups: Collection[tuple[int, ...]], most: int) -> Sieve:
-    """The smoothest terms: all up to the greatest roughness that keeps their number in bounds."""
-    sieve = Sieve(axes=axes, products=[])
-    small = [group for group in groups if prod(axes[i].width for i in group) <= MOST_TERMS]
-    if len(small) > _AUTO_TERMS * 5:
-        small = [group for group in small if len(group) < 2]
-    terms = [term for group in small for term in _products(axes, group)]
-    roughness = np.array([sieve.degree(term) + max(len(term) - 1, 0) for term in terms])
-    limit = max(r for r in range(1, _AUTO_K) if r == 1 or np.count_nonzero(roughness <= r) <= most)
-    return _ordered(axes, [term for term, r in zip(terms, roughness, strict=True) if r <= limit])
+def _rich_sieve(
+    axes: Sequence[Axis],
+    order: int,
+    asked: int,
+    spelled: set[tuple[int, ...]],
+    capacity: tuple[int, str],
+) -> Sieve:
+    """The linear terms with the interactions asked for, then the smoothest others that fit."""
+    lines = [axis if axis.variable.levels else replace(axis, width=1) for axis in axes]
+    terms = set(_all_terms(lines, asked, spelled, capacity))
+    most = min(_AUTO_TERMS, capacity[0] // 2)
+    sizes = [size for size in range(1, order + 1) if size == 1 or comb(len(axes), size) <= most]
+    groups = spelled | {g for size in sizes for g in combinations(range(len(axes)), size)}
+    sieve, layers = Sieve(axes=axes, products=[]), defaultdict(set)
+    for group in (g for g in groups if prod(axes[i].width for i in g) <= MOST_TERMS):
+        for term in _products(axes, group):
+            layers[sieve.degree(term) + len(term) - 1].add(term)
+    # Whole layers only, so that no covariate is favoured by its place in the formula.
+    for roughness in range(2, _AUTO_K):
+        if len(terms | layers[roughness]) > most:
+            break
+        terms |= layers[roughness]
+    return _ordered(axes, list(terms))
 
 
 def _root(sieve: Sieve, n: int, block: Block) -> Sums:

@@ -11,7 +11,16 @@ import pandas as pd
 from dask import delayed
 
 from surrpolicy.core.distributed import DaskRows, compute
-from surrpolicy.core.rows import Array, Block, Rows, Step, extend, sample_positions, take
+from surrpolicy.core.rows import (
+    Array,
+    Block,
+    Rows,
+    Step,
+    concatenate,
+    extend,
+    sample_positions,
+    take,
+)
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.arms import key_of
 from surrpolicy.formula.reader import Reader, Tally
@@ -115,7 +124,7 @@ def _rows(loaders: Sequence[tuple[_Loader, Any, int]], n: int) -> _PartitionRows
     )
     return _PartitionRows(
         blocks=[delayed(partial(loader))(part) for loader, part, _ in loaders],
-        sample={name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]},
+        sample=concatenate(pieces),
         n=n,
         loaders=loaders,
     )

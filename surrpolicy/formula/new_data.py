@@ -59,6 +59,8 @@ class Grid:
             values = study.rows.sample[source.key]
             if source.levels is not None:
                 self.labelled.add(name)
+                # The sample may have missed a rare level.
+                values = np.append(values, np.arange(len(source.levels)))
                 values = np.array([*source.levels, None], dtype=object)[values]
             self._values[name] = pd.Series(values).dropna().infer_objects()
 

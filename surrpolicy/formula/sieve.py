@@ -1,8 +1,10 @@
 """The sieve: each covariate's columns, and the products of them that make up ``g``."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product as cartesian
+from itertools import starmap
+from math import prod
 
 import numpy as np
 
@@ -10,6 +12,9 @@ from surrpolicy.core.basis import Product, multiply
 from surrpolicy.core.rows import Array, Block
 from surrpolicy.formula.legendre import Legendre
 from surrpolicy.formula.variables import Variable
+
+# A column as a weighted sum of products.
+Expansion = list[tuple[Product, float]]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -71,17 +76,39 @@ class Sieve:
 
     def in_data_units(self) -> tuple[list[str], Array]:
         """Names, and the matrix that restates linear terms' coefficients in the data's units."""
-        rows: dict[Product, Array] = {term: np.zeros(len(self.products)) for term in self.products}
-        for index, term in enumerate(self.products):
-            for parts in cartesian(*map(self._expansion, term)):
-                raw = tuple(factor for factors, _ in parts for factor in factors)
-                row = rows.setdefault(raw, np.zeros(len(self.products)))
-                row[index] += np.prod([weight for _, weight in parts])
+        rows = self._restate(self._raw_line)
         return [self.label(term) for term in rows], np.array(list(rows.values()))
 
-    def _expansion(self, factor: tuple[int, int]) -> list[tuple[Product, float]]:
-        axis = self.axes[factor[0]]
+    def from_contrasts(self) -> Array:
+        """The matrix that makes the terms with orthonormal contrasts in place of dummies.
+
+        A penalty that treats those alike treats the levels alike, whichever is the reference.
+        """
+        return np.array(list(self._restate(self._contrast).values())[: len(self.products)])
+
+    def _restate(self, expand: Callable[[int, int], Expansion]) -> dict[Product, Array]:
+        rows: dict[Product, Array] = {term: np.zeros(len(self.products)) for term in self.products}
+        for index, term in enumerate(self.products):
+            for parts in cartesian(*starmap(expand, term)):
+                raw = tuple(factor for factors, _ in parts for factor in factors)
+                if raw not in rows:
+                    rows[raw] = np.zeros(len(self.products))
+                rows[raw][index] += prod(weight for _, weight in parts)
+        return rows
+
+    def _raw_line(self, index: int, column: int) -> Expansion:
+        axis, itself = self.axes[index], ((index, column),)
         if not axis.linear:
-            return [((factor,), 1.0)]
+            return [(itself, 1.0)]
         slope = 2 * np.sqrt(3) / (axis.knots[-1] - axis.knots[0])
-        return [((factor,), slope), ((), -slope * (axis.knots[0] + axis.knots[-1]) / 2)]
+        return [(itself, slope), ((), -slope * (axis.knots[0] + axis.knots[-1]) / 2)]
+
+    def _contrast(self, index: int, column: int) -> Expansion:
+        """Helmert's contrast of a level with all the later ones and the reference."""
+        axis, itself = self.axes[index], ((index, column),)
+        if axis.variable.levels is None:
+            return [(itself, 1.0)]
+        others = axis.width - column
+        unit = np.sqrt((axis.width + 1) / (axis.width * others * (others + 1)))
+        earlier: Expansion = [(((index, j),), unit) for j in range(column)]
+        return [((), -unit), *earlier, (itself, (others + 1) * unit)]

@@ -22,6 +22,12 @@ def meet_budget(
     solution = minimise(rows, objective, penalty=penalty)
     if budget is None:
         return objective, solution
+    if solution.flat.size and penalty is None and _share(rows, solution) > budget:
+        # No price moves a separated fit until it erases every gain. One row's worth of ridge does.
+        zero = np.zeros(len(solution.coef))
+        ridge = np.diag(np.arange(len(zero)) > 0) * expand(rows, objective, zero)[2][0, 0] / rows.n
+        objective, steadied = meet_budget(rows, objective, budget, ridge)
+        return objective, replace(steadied, flat=solution.flat)
     from scipy.optimize import brentq
 
     tried: dict[float, tuple[float, Solution]] = {}
@@ -31,7 +37,7 @@ def meet_budget(
             near = tried[min(tried, key=lambda p: abs(p - price))][1] if tried else solution
             start = None if near.flat.size else near.coef
             fit = minimise(rows, replace(objective, price=price), penalty=penalty, start=start)
-            over = rows.sum(partial(acting_mass, fit.coef))[0] / rows.n - budget
+            over = _share(rows, fit) - budget
             tried[price] = (0.0 if -1e-4 <= over <= 1e-12 else over), fit
         return tried[price][0]
 
@@ -74,6 +80,10 @@ def with_price_uncertainty(
     priced = keep @ covariance @ keep.T + share_variance * np.outer(drift, drift)
     excess, axes = np.linalg.eigh(priced - covariance)
     return covariance + (axes * np.maximum(excess, 0)) @ axes.T
+
+
+def _share(rows: Rows, solution: Solution) -> float:
+    return rows.sum(partial(acting_mass, solution.coef))[0] / rows.n
 
 
 def _acting(coef: Array, block: Block) -> Array:

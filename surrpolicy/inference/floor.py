@@ -13,7 +13,7 @@ from surrpolicy.core.basis import quadratic_forms
 from surrpolicy.core.objectives import least_squares
 from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit
 from surrpolicy.inference.leave_out import LeaveOut
-from surrpolicy.inference.twins import effective_units, row_odds
+from surrpolicy.inference.twins import effective_units, row_odds, twin_moments
 
 _UNITS_PER_TERM = 30
 
@@ -28,11 +28,8 @@ class Floor:
     @classmethod
     def of(cls, rows: Rows, fit: LeaveOut) -> "Floor":
         """The floor for a fit."""
-        sample = rows.sample
-        units = effective_units(sample, _slopes(fit, sample))
-        units *= rows.n / len(sample["position"])
-        (meat,) = rows.sum(partial(_meat, fit))
-        weight = min(1.0, _UNITS_PER_TERM * len(fit.coef) / units)
+        meat, *moments = rows.sum(partial(_meat, fit))
+        weight = min(1.0, _UNITS_PER_TERM * len(fit.coef) / effective_units(*moments))
         return cls(covariance=fit.inverse @ meat @ fit.inverse, weight=weight)
 
     def lift(self, se: Array, design: Array) -> Array:
@@ -52,6 +49,6 @@ def _slopes(fit: LeaveOut, block: Block) -> Array:
 
 
 def _meat(fit: LeaveOut, block: Block) -> Sums:
-    slopes = _slopes(fit, block) * np.sqrt(row_odds(block))
-    scores = by_unit(block, (block["design"].T * slopes).T)
-    return (scores.T @ scores,)
+    slopes = _slopes(fit, block)
+    scores = by_unit(block, (block["design"].T * (slopes * np.sqrt(row_odds(block)))).T)
+    return scores.T @ scores, *twin_moments(block, slopes)

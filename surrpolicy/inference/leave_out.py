@@ -5,7 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from surrpolicy.core.objectives import Objective, acts
-from surrpolicy.core.rows import Array, Block, Sums, by_unit, unit_starts, weighted
+from surrpolicy.core.rows import (
+    Array,
+    Block,
+    Sums,
+    by_unit,
+    spread,
+    unit_sizes,
+    unit_starts,
+    weighted,
+)
 
 # A unit that alone determines a direction has leverage 1.
 _LEAST_REMAINDER = 1e-6
@@ -38,10 +47,8 @@ class LeaveOut:
         g = design @ self.coef
         _, first, second = self.objective(block, g)
         reach = self._reach(design)
-        shifts = (reach.T * _inflate(block, reach, first, second)).T
-        if "cluster" in block:
-            sizes = np.diff(unit_starts(block), append=len(g))
-            shifts = np.repeat(by_unit(block, shifts), sizes, axis=0)
+        residual = _inflate(block, reach, first, second)
+        shifts = spread(block, by_unit(block, (reach.T * residual).T))
         moves = np.einsum("ij,ij->i", design, shifts)
         if getattr(self.objective, "price", 0):
             # The price holds rows tied at a budget's edge at zero, whichever of them is left out.
@@ -64,7 +71,7 @@ def _inflate(block: Block, reach: Array, first: Array, second: Array) -> Array:
         leverage = second * np.einsum("ij,ij->i", reach, design)
         return first / np.maximum(1 - leverage, _LEAST_REMAINDER)
     starts = unit_starts(block)
-    sizes = np.diff(starts, append=len(first))
+    sizes = unit_sizes(block)
     inflated = np.empty_like(first)
     for size in np.unique(sizes):
         members = starts[sizes == size, None] + np.arange(size)

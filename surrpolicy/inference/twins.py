@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from surrpolicy.core.objectives import gain
-from surrpolicy.core.rows import Array, Block, Rows, by_unit, unit_starts, weighted
+from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit, spread, unit_sizes, weighted
 
 
 def with_sampling_odds(rows: Rows) -> Rows:
@@ -32,7 +32,7 @@ def unit_odds(block: Block) -> Array:
     """Each unit's odds. They are even for a cluster unless all its rows fell the same way."""
     if "cluster" not in block:
         return block["odds"]
-    sizes = np.diff(unit_starts(block), append=len(block["odds"]))
+    sizes = unit_sizes(block)
     if "treated" not in block:
         return np.ones(len(sizes))
     alike = by_unit(block, 1 * block["treated"]) % sizes == 0
@@ -41,22 +41,24 @@ def unit_odds(block: Block) -> Array:
 
 def row_odds(block: Block) -> Array:
     """The odds of each row's unit."""
-    if "cluster" not in block:
-        return block["odds"]
-    return np.repeat(unit_odds(block), np.diff(unit_starts(block), append=len(block["odds"])))
+    return spread(block, unit_odds(block))
 
 
-def effective_units(block: Block, values: Array) -> float:
-    """How many equal units would pin down a variance as well as these values and their twins."""
-    totals, odds = by_unit(block, values), unit_odds(block)
-    squares = np.square(totals / (np.abs(totals).max() or 1.0))
-    second, fourth = squares @ odds, squares**2 @ (odds * (1 - odds + odds**2))
+def twin_moments(block: Block, values: Array) -> Sums:
+    """The summed second and fourth moments of the units' totals, averaged with their twins'."""
+    squares, odds = np.square(by_unit(block, values)), unit_odds(block)
+    return squares @ odds, squares**2 @ (odds * (1 - odds + odds**2))
+
+
+def effective_units(second: float, fourth: float) -> float:
+    """How many equal units would pin down a variance as well as units with these moments."""
     return max(float(second**2 / fourth), 1.0) if fourth else 1.0
 
 
 def effective_gains(rows: Rows) -> float:
-    """The effective units behind all the rows' gains, judged from the sample."""
-    sample = rows.sample
-    return (
-        effective_units(sample, weighted(sample, gain(sample))) * rows.n / len(sample["position"])
-    )
+    """The effective units behind the rows' gains."""
+    return effective_units(*rows.sum(_gain_moments))
+
+
+def _gain_moments(block: Block) -> Sums:
+    return twin_moments(block, weighted(block, gain(block)))

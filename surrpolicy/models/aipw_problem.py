@@ -102,9 +102,7 @@ class Welfare:
                 nearest = float(np.minimum(propensity, 1 - propensity)[keep].min())
                 rows, scorer = self._cross_fit(study, options, (nearest, 1 - nearest))
         if not self._known(study):
-            notes += self._check_overlap(
-                rows, clipping_bounds(_sizes(study)[1] / rows.n), scorer.bounds
-            )
+            notes += self._check_overlap(rows, _extremes(study), scorer.bounds)
         origin = min(rows.sum(self._lowest_payoff)[0]) if options.published else 0.0
         notes = [*self._describe(study, options), *notes]
         return Scored(
@@ -144,7 +142,7 @@ class Welfare:
             splits=splits,
             features=learners.features,
             outcome_range=study.coding.tally.ranges["outcome"],
-            bounds=(0.0, 1.0) if known else bounds or clipping_bounds(_sizes(study)[1] / rows.n),
+            bounds=(0.0, 1.0) if known else bounds or _extremes(study),
             sign=-1.0 if self.minimize else 1.0,
             cost=self.cost or 0.0,
             propensity=self.propensity,
@@ -211,6 +209,16 @@ class Welfare:
 
 def _sizes(study: Study) -> tuple[int, int]:
     return study.arms.n_control, study.arms.n_treated
+
+
+def _extremes(study: Study) -> tuple[float, float]:
+    weighed = "weight" in study.rows.sample
+    (treated,) = study.rows.sum(_treated_mass) if weighed else (study.arms.n_treated,)
+    return clipping_bounds(treated / study.rows.n)
+
+
+def _treated_mass(block: Block) -> Sums:
+    return (block["weight"] @ block["treated"],)
 
 
 def _units(study: Study) -> Sums:

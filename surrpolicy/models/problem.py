@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
+from surrpolicy.core.distributed import DaskRows
 from surrpolicy.core.rows import Rows
+from surrpolicy.core.threads import cores
 from surrpolicy.errors import PolicyError, check_choice, check_count
 from surrpolicy.formula.reader import missing_by_column
 from surrpolicy.formula.study import Study
@@ -50,7 +52,11 @@ class FitOptions:
 
     def threaded(self, rows: Rows) -> Rows:
         """The rows, set to use the threads asked for."""
-        return replace(rows, n_jobs=None if self.n_jobs == -1 else self.n_jobs)
+        if self.n_jobs is not None and isinstance(rows, DaskRows):
+            raise PolicyError(
+                "n_jobs= does not apply to a Dask frame. Its scheduler sets the workers."
+            )
+        return replace(rows, n_jobs=cores() if self.n_jobs == -1 else self.n_jobs)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

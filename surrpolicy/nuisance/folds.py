@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surrpolicy.core.rows import Array, Block
+from surrpolicy.core.rows import Array, Block, scramble
 
 TUNING_FOLDS = 5
 _SHUFFLES = 1024
@@ -46,7 +46,5 @@ class Folds:
     def _deal(self, deals: Array, rank: Array) -> Array:
         size = deals.shape[1]
         run = rank // size
-        mixed = (run.astype(np.uint64) + self.key) * np.uint64(0x9E3779B97F4A7C15)
-        mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-        shuffle = (mixed >> np.uint64(54)).astype(np.int64)
+        shuffle = (scramble(run, self.key) >> np.uint64(54)).astype(np.int64)
         return deals.take((shuffle - run) * size + rank)

@@ -5,7 +5,7 @@ then tuned on its own sub-folds, and its model fitted, without going back to the
 """
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -21,6 +21,7 @@ from surrpolicy.nuisance.folds import TUNING_FOLDS, Folds
 # A dense or SciPy sparse matrix whose first column is 1.
 Features = Callable[[Block], Any]
 
+_MOST_SHARED_ENTRIES = 10_000_000
 _MOST_LOGIT_STEPS = 12
 _MOST_TUNINGS = 5
 # Root mean square changes in the log odds. A Newton step leaves about its square.
@@ -48,6 +49,10 @@ def fit_penalised(training: Training, wanted: Collection[str]) -> dict[str, Arra
 
     The outcomes' are in the outcome's units and the propensity's in log odds.
     """
+    size = training.features(take(training.rows.sample, slice(1))).shape[1]
+    if training.folds.count * TUNING_FOLDS * size**2 > _MOST_SHARED_ENTRIES:
+        # Each thread would hold its own copy of all the Gram matrices.
+        training = replace(training, rows=replace(training.rows, n_jobs=1))
     origin = training.rows.sample["outcome"].mean()
     sums = training.rows.sum(partial(_cell_sums, training.features, training.folds, origin))
     gram, linear = (np.tensordot(training.uses, cells, axes=1) for cells in sums)

@@ -105,6 +105,10 @@ class ValueResults:
             rows, benchmark = self._attach(rows, relative_to, "benchmark")
             title = f'Gain over "{benchmark.name}": {words.gain}'
         name = "learned rule"
+        if self._is_own_rule(relative_to) and not (rule is None or self._is_own_rule(rule)):
+            raise PolicyError(
+                "The learned rule is not a fixed benchmark. Swap rule= and relative_to=."
+            )
         if rule is not None and not self._is_own_rule(rule):
             rows, given = self._attach(rows, rule, "rule")
             value, name = fixed_value(rows, given, benchmark), given.name

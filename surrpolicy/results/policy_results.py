@@ -8,12 +8,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from surrpolicy.core.rows import Array, Rows
+from surrpolicy.core.rows import Array, Rows, extend
 from surrpolicy.errors import PolicyError, check_alpha, check_choice
 from surrpolicy.formula.benchmarks import Benchmark
 from surrpolicy.formula.new_data import Grid, read_covariates
 from surrpolicy.inference import gain_curve, sign_flip
 from surrpolicy.inference.fit import fit_effect
+from surrpolicy.inference.null_sample import null_sample
 from surrpolicy.report.vocabulary import sentence_case
 from surrpolicy.results.bands import Band, DecisionMap, GainCurve, band_frame
 from surrpolicy.results.coefficients import SieveResults
@@ -212,11 +213,8 @@ class PolicyResults(SieveResults):
         return isinstance(given, PolicyRule) and np.array_equal(given.coef, self.rule.coef)
 
     def _null_statistics(self, rows: Rows, benchmarks: list[Benchmark]) -> Array:
-        record = self._record
+        rng, design = self._record.rng("flips"), self._design
+        sample = extend(null_sample(rows, benchmarks, len(design.whitening), rng), [design])
         return sign_flip.null_statistics(
-            rows.sample,
-            benchmarks,
-            roughness=self._design.tuning(),
-            budget=record.budget,
-            rng=record.rng("flips"),
+            sample, roughness=design.tuning(), budget=self._record.budget, rng=rng
         )

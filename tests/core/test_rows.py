@@ -17,7 +17,6 @@ def test_clusters_stay_whole_and_rows_come_back_in_order():
     assert len(rows.blocks) > 1
     assert sum(len(np.unique(block["cluster"])) for block in rows.blocks) == 900
     np.testing.assert_array_equal(rows.gather(lambda block: block["x"]), x)
-    assert len(rows.sample["x"]) == np.isin(cluster, rows.sample["cluster"]).sum()
 
 
 def test_sums_are_bitwise_the_same_on_any_number_of_threads():
