@@ -9,7 +9,7 @@ import numpy as np
 from surrpolicy.core.rows import Array, Block
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.expression import Term
-from surrpolicy.formula.features import plain_columns, plain_names
+from surrpolicy.formula.plain import plain_columns, plain_names
 from surrpolicy.formula.sieve import Axis, Sieve
 from surrpolicy.formula.split import Covariates, Parser, cut
 from surrpolicy.formula.variables import Variable

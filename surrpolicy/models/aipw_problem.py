@@ -10,7 +10,8 @@ import numpy as np
 from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit
 from surrpolicy.errors import OverlapWarning, PolicyError, warn
 from surrpolicy.formula.arms import Arms
-from surrpolicy.formula.features import Features, plain_table
+from surrpolicy.formula.features import Features
+from surrpolicy.formula.plain import plain_table
 from surrpolicy.formula.redundancy import redundant
 from surrpolicy.formula.study import LEAST_ROWS, Study
 from surrpolicy.inference.means import means

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from surrpolicy.formula.features import plain_columns, plain_names
+from surrpolicy.formula.plain import plain_columns, plain_names
 from surrpolicy.formula.variables import Variable
 from surrpolicy.inference import balance
 from surrpolicy.inference.means import group_moments

@@ -7,8 +7,9 @@ from operator import itemgetter
 
 from surrpolicy.core.rows import Array, Rows, weights
 from surrpolicy.core.wide import Matrix, standardisation
-from surrpolicy.formula.features import Features, plain_table
+from surrpolicy.formula.features import Features
 from surrpolicy.formula.highdim import Columns
+from surrpolicy.formula.plain import plain_table
 from surrpolicy.formula.redundancy import redundant
 from surrpolicy.formula.study import Study
 from surrpolicy.models.aipw_problem import Welfare
