@@ -1,6 +1,6 @@
 """Regret against DoubleML and EconML, and the coverage of DoubleML's band.
 
-    python studies/peers.py [regret] [fresh] [band] --jobs 2
+    python studies/peers.py [regret] [untuned] [fresh] [band] --jobs 2
 
 Needs the bench extra. The peers get linear nuisances, which are close to right in these designs.
 """
@@ -56,14 +56,15 @@ def doubleml(design: Design, data: pd.DataFrame, seed: int) -> Any:
     return lambda new: basis(new).to_numpy() @ coef >= 0
 
 
-def econml(kind: Any, depth: int, design: Design, data: pd.DataFrame, seed: int) -> Any:
+def econml(
+    kind: Any, settings: dict[str, int], design: Design, data: pd.DataFrame, seed: int
+) -> Any:
     model = kind(
         model_regression=LinearRegression(),
         model_propensity=LogisticRegression(C=1e6),
         cv=5,
-        max_depth=depth,
-        min_samples_leaf=20,
         random_state=seed,
+        **settings,
         **({"n_jobs": 1} if kind is DRPolicyForest else {}),
     )
     model.fit(data["y"], data["a"], X=covariates(data))
@@ -79,14 +80,15 @@ LEARNERS: dict[str, Learner] = {
     "k=3": partial(ours, 3),
     "linear": partial(ours, "linear"),
     "DoubleML cate": doubleml,
-    "DRPolicyTree": partial(econml, DRPolicyTree, 2),
-    "DRPolicyForest": partial(econml, DRPolicyForest, 4),
+    "DRPolicyTree": partial(econml, DRPolicyTree, {"max_depth": 2, "min_samples_leaf": 20}),
+    "DRPolicyForest": partial(econml, DRPolicyForest, {"max_depth": 4, "min_samples_leaf": 20}),
 }
+UNTUNED: dict[str, Learner] = {"default forest": partial(econml, DRPolicyForest, {})}
 
 
 def regrets(names: list[str], design: Design, n: int, rng: Generator) -> dict[str, float]:
     data, seed = design.sample(n, rng), int(rng.integers(2**31))
-    return {name: design.regret(LEARNERS[name](design, data, seed)) for name in names}
+    return {name: design.regret((LEARNERS | UNTUNED)[name](design, data, seed)) for name in names}
 
 
 def draw_fresh(effect: str, count: int, n: int, rng: Generator) -> pd.DataFrame:
@@ -135,7 +137,7 @@ def show(table: pd.DataFrame, *, total: bool = False) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["regret", "fresh", "band"])
+    parser.add_argument("parts", nargs="*", default=["regret", "untuned", "fresh", "band"])
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--out", type=Path, default=Path("build/peers"), help="checkpoints")
     arguments = parser.parse_args()
@@ -156,6 +158,8 @@ def main() -> None:
         experiment = partial(regrets, [name for name in LEARNERS if name != "linear"])
         for n, replications in ((1000, 100), (10_000, 20)):
             show(run("regret", TUNED_ON, n, experiment, replications), total=True)
+    if "untuned" in arguments.parts:
+        show(run("untuned", TUNED_ON, 1000, partial(regrets, list(UNTUNED)), 100), total=True)
     if "fresh" in arguments.parts:
         designs = [fresh_design(effect, count) for count in (5, 10) for effect in FRESH_EFFECTS]
         experiment = partial(regrets, [name for name in LEARNERS if name != "DoubleML cate"])

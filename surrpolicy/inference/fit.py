@@ -18,6 +18,8 @@ from surrpolicy.inference.floor import Floor
 from surrpolicy.inference.leave_out import LeaveOut
 from surrpolicy.inference.means import degrees_of_freedom
 
+_LEAST_DOF = 20
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Curve:
@@ -87,6 +89,9 @@ def fit_effect(rows: Rows, roughness: Roughness | None) -> Curve:
     """Least squares of the gain on the sieve."""
     light = _light_penalty(rows, least_squares, roughness)
     curve = _with_sandwich(rows, least_squares, minimise(rows, least_squares, penalty=light), light)
+    if curve.floor is not None:
+        # Residuals are unbounded, so their variance is itself noisy: Satterthwaite's allowance.
+        curve = replace(curve, dof=min(curve.dof, max(3 * curve.floor.units_per_term, _LEAST_DOF)))
     if roughness is None or curve.flat.size:
         return curve
     penalty, inverse = _tune(rows, least_squares, curve.coef, roughness)

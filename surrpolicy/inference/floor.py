@@ -20,22 +20,23 @@ _UNITS_PER_TERM = 30
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Floor:
-    """The floor's covariance, and its ``weight``, which falls from 1 as the sample grows."""
+    """The floor's covariance. It counts for less as the effective ``units_per_term`` grow."""
 
     covariance: Array
-    weight: float
+    units_per_term: float
 
     @classmethod
     def of(cls, rows: Rows, fit: LeaveOut) -> "Floor":
         """The floor for a fit."""
         meat, *moments = rows.sum(partial(_meat, fit))
-        weight = min(1.0, _UNITS_PER_TERM * len(fit.coef) / effective_units(*moments))
-        return cls(covariance=fit.inverse @ meat @ fit.inverse, weight=weight)
+        units = effective_units(*moments) / len(fit.coef)
+        return cls(covariance=fit.inverse @ meat @ fit.inverse, units_per_term=units)
 
     def lift(self, se: Array, design: Array) -> Array:
         """Standard errors moved up towards the floor where they are below it."""
         floor = quadratic_forms(self.covariance, design)
-        return np.sqrt(se**2 + self.weight * np.maximum(floor - se**2, 0))
+        weight = min(1.0, _UNITS_PER_TERM / self.units_per_term)
+        return np.sqrt(se**2 + weight * np.maximum(floor - se**2, 0))
 
 
 def _slopes(fit: LeaveOut, block: Block) -> Array:
