@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from surrpolicy.core.basis import quadratic_forms
-from surrpolicy.core.losses import Surrogate
+from surrpolicy.core.losses import Surrogate, logistic, squared
 from surrpolicy.core.newton import Solution, expand, invert, minimise
 from surrpolicy.core.objectives import Contrast, Objective, Published, acts, least_squares
 from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit
@@ -74,6 +74,8 @@ def fit_calibrated(
     light = _light_penalty(rows, Contrast(loss), roughness)
     objective, solution = meet_budget(rows, Contrast(loss), budget, light)
     curve = _with_sandwich(rows, objective, solution, light)
+    if loss not in (logistic, squared):
+        curve = _with_student(curve)
     if objective.price:
         covariance = with_price_uncertainty(rows, objective, solution, curve.covariance)
         curve = replace(curve, covariance=covariance, price=objective.price)
@@ -89,9 +91,7 @@ def fit_effect(rows: Rows, roughness: Roughness | None) -> Curve:
     """Least squares of the gain on the sieve."""
     light = _light_penalty(rows, least_squares, roughness)
     curve = _with_sandwich(rows, least_squares, minimise(rows, least_squares, penalty=light), light)
-    if curve.floor is not None:
-        # Residuals are unbounded, so their variance is itself noisy: Satterthwaite's allowance.
-        curve = replace(curve, dof=min(curve.dof, max(3 * curve.floor.units_per_term, _LEAST_DOF)))
+    curve = _with_student(curve)
     if roughness is None or curve.flat.size:
         return curve
     penalty, inverse = _tune(rows, least_squares, curve.coef, roughness)
@@ -157,6 +157,12 @@ def _with_sandwich(
         leave_out=leave_out,
         floor=Floor.of(rows, leave_out) if corrected else None,
     )
+
+
+def _with_student(curve: Curve) -> Curve:
+    """Satterthwaite's allowance, for a loss whose steep slopes make the variance noisy."""
+    units = np.inf if curve.floor is None else curve.floor.units_per_term
+    return replace(curve, dof=min(curve.dof, max(3 * units, _LEAST_DOF)))
 
 
 def _light_penalty(rows: Rows, objective: Objective, roughness: Roughness | None) -> Array | None:

@@ -14,7 +14,9 @@ from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit, weighted, we
 from surrpolicy.core.smoothing import Roughness, Smoother
 from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.inference.band import Process
-from surrpolicy.inference.means import means
+from surrpolicy.inference.floor import Floor
+from surrpolicy.inference.means import Scores, means
+from surrpolicy.inference.twins import effective_gains, row_odds
 from surrpolicy.inference.value import Value
 from surrpolicy.nuisance.folds import Folds
 
@@ -70,10 +72,13 @@ def estimate(rows: Rows, roughness: Roughness, rng: np.random.Generator) -> Gain
         rankings.append(_Ranking.of(rows.sample, coef))
     average = centre + linear[-1, 0] / rows.n
     scored = 1 - gram[0, 0, 0] / rows.n
-    result = means(rows, partial(_scores, folds, rankings, average, scored))
+    scores = partial(_scores, folds, rankings, average, scored)
+    result = means(rows, scores)
+    twins = means(rows, partial(_with_twins, scores, result.estimate))
+    floor = Floor(covariance=twins.covariance, units_per_term=effective_gains(rows))
     process = Process(
         estimate=result.estimate[:-1],
-        se=result.se[:-1],
+        se=floor.lift(result.se, np.eye(len(result.se)))[:-1],
         design=np.eye(len(SHARES)),
         covariance=result.covariance[:-1, :-1],
         dof=result.dof,
@@ -83,6 +88,10 @@ def estimate(rows: Rows, roughness: Roughness, rng: np.random.Generator) -> Gain
         process=process,
         area=Value(estimate=area, held_out=area, se=se, dof=result.dof, bracketed=False),
     )
+
+
+def _with_twins(scores: Scores, centre: Array, block: Block) -> Array:
+    return (scores(block) - centre) * np.sqrt(row_odds(block))[:, None]
 
 
 def _slice_sums(folds: Folds, centre: float, block: Block) -> Sums:

@@ -27,8 +27,8 @@ class Value:
 
     If ``bracketed``, intervals and tests respect both, with the standard error ``guarded_se``.
     ``rivals`` are rules that the data cannot tell from the learned one. The best rule may be among
-    them, so they can raise the upper limit. ``flip_pvalue`` is the sign-flip test's for a gain of
-    at most zero; the interval claims no gain that this test does not.
+    them, so they can raise the upper limit. ``flip_pvalue`` is the sign-flip test's for a value of
+    at most ``flip_null``; the interval claims nothing that this test does not.
     """
 
     estimate: float
@@ -39,6 +39,7 @@ class Value:
     guarded_se: float = 0.0
     rivals: tuple[Span, ...] = ()
     flip_pvalue: float | None = None
+    flip_null: float = 0.0
 
     @property
     def statistic(self) -> float:
@@ -50,8 +51,8 @@ class Value:
         critical = critical_value(alpha / 2, self.dof)
         below, above = self._spans()
         lower = min(x - critical * se for x, se in below)
-        if self._least_pvalue(0) > alpha / 2:
-            lower = min(lower, 0.0)
+        if self._least_pvalue(self.flip_null) > alpha / 2:
+            lower = min(lower, self.flip_null)
         return lower, max(x + critical * se for x, se in above)
 
     def pvalues(self, null: float) -> tuple[float, float, float]:
@@ -73,7 +74,8 @@ class Value:
     def _least_pvalue(self, null: float) -> float:
         flip = self.flip_pvalue or 0.0
         # A statistic beyond every draw has a p-value too small for them to measure.
-        return flip if self.bracketed and null >= 0 and flip > 1 / (FLIP_DRAWS + 1) else 0.0
+        measured = flip > 1 / (FLIP_DRAWS + 1)
+        return flip if self.bracketed and null >= self.flip_null and measured else 0.0
 
     def _spans(self) -> tuple[list[Span], list[Span]]:
         if not self.bracketed:

@@ -113,10 +113,7 @@ class ValueResults:
             rows, given = self._attach(rows, rule, "rule")
             value, name = fixed_value(rows, given, benchmark), given.name
         else:
-            value = self._learned_value(rows, benchmark)
-            # The sign-flip test matters only if the interval excludes zero at some allowed alpha.
-            if benchmark is not None and value.bracketed and value.pvalues(0)[2] < 0.25:
-                (value,) = self._gains(rows, [benchmark])
+            value = self._guarded_value(rows, benchmark)
         return ValueInterval.of(value, alpha, title=title, rule=name)
 
     @overload
@@ -186,6 +183,19 @@ class ValueResults:
     def _null_statistics(self, rows: Rows, benchmarks: list[Benchmark]) -> Array | None:
         """Draws of each benchmark's statistic under its null, or None if the plain t is right."""
         return None
+
+    def _guarded_value(self, rows: Rows, benchmark: Benchmark | None) -> Value:
+        """The learned rule's value, with the sign-flip test that limits what its interval claims."""
+        value, null = self._learned_value(rows, benchmark), 0.0
+        if benchmark is None and "propensity" not in rows.sample:
+            # With observed payoffs a level can be nothing but the gain over acting at random.
+            benchmark = self._attach(rows, "random", "")[1]
+            null = fixed_value(rows, benchmark, None).estimate
+        # The test matters only if the interval excludes its null at some allowed alpha.
+        if benchmark is None or not value.bracketed or value.pvalues(null)[2] >= 0.25:
+            return value
+        (gain,) = self._gains(rows, [benchmark])
+        return replace(value, flip_pvalue=gain.flip_pvalue, flip_null=null)
 
     def _gains(self, rows: Rows, benchmarks: list[Benchmark]) -> list[Value]:
         values = [self._learned_value(rows, benchmark) for benchmark in benchmarks]

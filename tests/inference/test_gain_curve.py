@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from surrpolicy import cost_sensitive, policy
+from surrpolicy.simulation import treatment_design
 from tests.oracles import experiment, gains
 
 
@@ -41,3 +42,9 @@ def test_without_heterogeneity_the_band_covers_and_the_test_holds_its_size():
     assert np.mean(covered) > 0.95 - margin
     assert np.mean([curve.pvalue < 0.05 for curve in curves]) < 0.05 + margin
     assert np.mean([c.area / c.area_se for c in curves]) == pytest.approx(0, abs=0.25)
+
+
+def test_the_band_covers_with_a_rare_outcome_and_few_treated():
+    design = treatment_design("none", outcome="binary", treated=0.15)
+    frames = [design.fit(design.sample(1000, seed)).gain_curve().frame for seed in range(80)]
+    assert np.mean([((f["lower"] <= 0) & (f["upper"] >= 0)).all() for f in frames]) > 0.9
