@@ -185,7 +185,7 @@ class ValueResults:
         return None
 
     def _guarded_value(self, rows: Rows, benchmark: Benchmark | None) -> Value:
-        """The learned rule's value, with the sign-flip test that limits what its interval claims."""
+        """The learned rule's value, with the sign-flip test that limits its interval."""
         value, null = self._learned_value(rows, benchmark), 0.0
         if benchmark is None and "propensity" not in rows.sample:
             # With observed payoffs a level can be nothing but the gain over acting at random.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from surrpolicy import policy
 from surrpolicy.errors import PolicyError, check_choice, check_share
 from surrpolicy.simulation.design import Design
 from surrpolicy.simulation.target import PopulationFit, population_fit
@@ -148,7 +149,9 @@ def _baseline(design: Design) -> float:
     """The value of acting on nobody, from the scores of the whole population."""
     data = pd.concat(design.population_draws(design.population), ignore_index=True)
     fit = design.fit(data.drop(columns="effect"), {"k": "linear", "budget": None})
-    return fit.value_ci(rule="nobody").estimate
+    # Observed payoffs offset each other, so a coin's value has less error: for maxscore, none.
+    share = 0.0 if design.model is policy else 0.5
+    return fit.value_ci(rule=share).estimate - design.value(share)
 
 
 def _value(prefix: str, interval: Any, optimal: float, learned: float) -> dict[str, float]:
