@@ -5,17 +5,20 @@
 A process first runs the job on other, small data, so that no timing includes an import.
 """
 
+import compileall
 import json
 import resource
 import subprocess
 import sys
 import time
 import warnings
+from pathlib import Path
 
 from jobs import JOBS, draw
 
 SIZES = [1_000, 10_000, 100_000, 1_000_000]
 SECONDS_PER_CASE = 4
+LEAST_RUNS = 3
 IMPORT = """
 import time, pandas
 start = time.perf_counter()
@@ -25,11 +28,11 @@ print(time.perf_counter() - start)
 
 
 def measure(package: str, n: int) -> tuple[float, float]:
-    """The median seconds over as many fresh data sets as fit the allowance, and the peak MB."""
+    """The median seconds over several fresh data sets, and the process's peak MB."""
     warnings.simplefilter("ignore")
     JOBS[package](draw(500, seed=999))
     times: list[float] = []
-    while sum(times) < SECONDS_PER_CASE:
+    while len(times) < LEAST_RUNS or sum(times) < SECONDS_PER_CASE:
         data = draw(n, seed=len(times))
         start = time.perf_counter()
         JOBS[package](data)
@@ -50,6 +53,8 @@ def case(package: str, n: int) -> tuple[float, float]:
 
 
 def main(sizes: list[int]) -> None:
+    # pip compiles what it installs, the peers among them, but not a checkout.
+    compileall.compile_dir(Path(__file__).parents[1] / "surrpolicy", quiet=1)
     print("| Rows | surrpolicy | DoubleML | EconML | Faster by | Memory against the leaner |")
     print("|---|---|---|---|---|---|")
     for n in sizes:

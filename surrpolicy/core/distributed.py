@@ -6,6 +6,7 @@ from functools import partial, reduce
 from typing import Any, Self
 
 from surrpolicy.core.rows import BLOCK_ROWS, Block, Rows, Step, Sums, add, extend, run, take
+from surrpolicy.core.threads import reused_memory
 
 _FAN_IN = 8
 _MOST_RETURNED = 128
@@ -64,6 +65,7 @@ def _total(*parts: Sums) -> Sums:
     return reduce(add, parts)
 
 
+@reused_memory
 def _sum_partition(function: Callable[[Block], Sums], steps: Sequence[Step], rows: Block) -> Sums:
     starts = range(0, len(rows["position"]), BLOCK_ROWS)
     pieces = (take(rows, slice(start, start + BLOCK_ROWS)) for start in starts)

@@ -21,6 +21,7 @@ from surrpolicy.core.rows import (
     sample_positions,
     take,
 )
+from surrpolicy.core.threads import reused_memory
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.arms import key_of
 from surrpolicy.formula.reader import Reader, Tally
@@ -48,6 +49,7 @@ class _Loader:
         values = stack(names, extend(block, steps))
         return pd.DataFrame(values, index=frame.index[kept], columns=list(names))
 
+    @reused_memory
     def _load(self, frame: pd.DataFrame) -> tuple[Block, Array]:
         selection = self.coding.reader.select(frame)
         block = self.coding.encode(selection, self.coding.reader.evaluate(selection), self.earlier)

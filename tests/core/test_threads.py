@@ -1,0 +1,46 @@
+import os
+import platform
+import subprocess
+import sys
+
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from surrpolicy.core.threads import single_threaded_blas
+
+FAULTS = """
+import resource
+from surrpolicy.core.threads import reused_memory
+
+def faults():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(100):
+        b"x" * 2**20
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+with reused_memory:
+    inside = faults()
+print(inside, faults())
+"""
+
+
+def blas_threads():
+    return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+
+def test_the_blas_limit_lasts_until_the_outermost_user_leaves():
+    with threadpool_limits(2, user_api="blas"):
+        before = blas_threads()
+        with single_threaded_blas:
+            with single_threaded_blas:
+                pass
+            assert 1 in blas_threads()
+        assert blas_threads() == before
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the setting is glibc's")
+def test_temporaries_reuse_memory_under_the_trimming_that_dask_sets():
+    environment = {**os.environ, "MALLOC_TRIM_THRESHOLD_": "65536"}
+    output = subprocess.check_output([sys.executable, "-c", FAULTS], env=environment)
+    inside, afterwards = map(int, output.split())
+    assert inside * 10 < afterwards
