@@ -101,6 +101,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--replications", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--out", type=Path, default=Path("build/calibration"), help="checkpoints")
     arguments = parser.parse_args()
@@ -114,8 +115,9 @@ def main() -> None:
                 n,
                 Calibration(options, method=method, checks=["bands", "value", "tests"]),
                 replications=arguments.replications,
+                seed=arguments.seed,
                 n_jobs=arguments.jobs,
-                checkpoint=arguments.out / f"{part}-{index}.jsonl",
+                checkpoint=arguments.out / f"{part}-{index}-{arguments.seed}.jsonl",
             )
             line = row(options, table)
             if not index:
