@@ -62,7 +62,10 @@ DESIGNS = [
         for strength in (0, 1)
     ),
 ]
-AUTO = [cell(effect, 1000, "auto") for effect in ("none", 0.1, "medium", "wavy")]
+AUTO = [
+    *(cell(effect, 1000, "auto") for effect in ("none", 0.1, "medium", "wavy")),
+    cell(0.3, 1000, "auto", budget=0.25),
+]
 PARTS = {
     "stress": (STRESS, "calibrated"),
     "paper": ([STRESS[index] for index in (0, 1, 3, 5, 6, 8, 12, 15)], "paper"),

@@ -1,6 +1,6 @@
 """A cap on the share treated, met by a shadow price on acting."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -51,35 +51,47 @@ def meet_budget(
     return replace(objective, price=price), tried[price][1]
 
 
-def with_price_uncertainty(
-    rows: Rows, objective: Contrast, solution: Solution, covariance: Array
-) -> Array:
-    """The coefficients' covariance once the price is estimated too.
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Repricing:
+    """How the price answers a change in the coefficients.
 
-    The price moves the coefficients along ``drift`` until the share acted on is back at the budget.
-    That share responds to the coefficients through the rows near ``g = 0``, found by a kernel.
+    It moves them along ``drift`` until the share acted on is back at the budget. The matrix
+    ``keep`` gives what is left of the change.
     """
-    sample, coef = rows.sample, solution.coef
-    g, weight = sample["design"] @ coef, weights(sample)
-    if np.ptp(g) == 0:
-        return covariance
-    step = 0.01 * float(np.abs(gain(sample) - objective.price).mean())
-    above, below = (
-        expand(rows, replace(objective, price=objective.price + sign * step), coef)[1]
-        for sign in (1, -1)
-    )
-    drift = invert(solution.hessian) @ (above - below)
-    width = max(1.06 * float(np.median(np.abs(g))) * len(g) ** -0.2, np.abs(g).min(), 1e-12)
-    kernel = weight * np.exp(-((g / width) ** 2) / 2) / (width * np.sqrt(2 * np.pi))
-    response = kernel @ sample["design"] / weight.sum()
-    drift /= response @ drift
-    keep = np.eye(len(coef)) - np.outer(drift, response)
-    share_variance = means(rows, partial(_acting, coef)).covariance[0, 0]
-    # A kernel blurs the edge, and with it how fully the price cancels noise, so keep the larger
-    # of the two variances in every direction.
-    priced = keep @ covariance @ keep.T + share_variance * np.outer(drift, drift)
-    excess, axes = np.linalg.eigh(priced - covariance)
-    return covariance + (axes * np.maximum(excess, 0)) @ axes.T
+
+    drift: Array
+    keep: Array
+
+    @classmethod
+    def of(cls, rows: Rows, objective: Contrast, solution: Solution) -> "Repricing | None":
+        """None without a price. The share responds through the rows near ``g = 0``, by a kernel."""
+        if not objective.price:
+            return None
+        sample, coef = rows.sample, solution.coef
+        g, weight = sample["design"] @ coef, weights(sample)
+        if np.ptp(g) == 0:
+            return cls(drift=np.zeros(len(coef)), keep=np.eye(len(coef)))
+        step = 0.01 * float(np.abs(gain(sample) - objective.price).mean())
+        above, below = (
+            expand(rows, replace(objective, price=objective.price + sign * step), coef)[1]
+            for sign in (1, -1)
+        )
+        drift = invert(solution.hessian) @ (above - below)
+        width = max(1.06 * float(np.median(np.abs(g))) * len(g) ** -0.2, np.abs(g).min(), 1e-12)
+        kernel = weight * np.exp(-((g / width) ** 2) / 2) / (width * np.sqrt(2 * np.pi))
+        response = kernel @ sample["design"] / weight.sum()
+        drift /= response @ drift
+        return cls(drift=drift, keep=np.eye(len(coef)) - np.outer(drift, response))
+
+    def widen(self, covariance: Array, rows: Rows, coef: Array) -> Array:
+        """The coefficients' covariance once the price is estimated too."""
+        share_variance = means(rows, partial(_acting, coef)).covariance[0, 0]
+        priced = self.keep @ covariance @ self.keep.T
+        priced += share_variance * np.outer(self.drift, self.drift)
+        # A kernel blurs the edge, and with it how fully the price cancels noise, so keep the larger
+        # of the two variances in every direction.
+        excess, axes = np.linalg.eigh(priced - covariance)
+        return covariance + (axes * np.maximum(excess, 0)) @ axes.T
 
 
 def _share(rows: Rows, solution: Solution) -> float:

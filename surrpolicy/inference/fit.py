@@ -13,7 +13,7 @@ from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit
 from surrpolicy.core.smoothing import Roughness, Smoother
 from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.inference.band import Process
-from surrpolicy.inference.budget import meet_budget, with_price_uncertainty
+from surrpolicy.inference.budget import Repricing, meet_budget
 from surrpolicy.inference.floor import Floor
 from surrpolicy.inference.leave_out import LeaveOut
 from surrpolicy.inference.means import degrees_of_freedom
@@ -76,14 +76,15 @@ def fit_calibrated(
     curve = _with_sandwich(rows, objective, solution, light)
     if loss not in (logistic, squared):
         curve = _with_student(curve)
-    if objective.price:
-        covariance = with_price_uncertainty(rows, objective, solution, curve.covariance)
-        curve = replace(curve, covariance=covariance, price=objective.price)
-    if roughness is None or solution.flat.size:
-        return curve
-    penalty, inverse = _tune(rows, objective, solution.coef, roughness)
-    objective, solution = meet_budget(rows, Contrast(loss), budget, penalty)
-    return replace(_smoothed(curve, objective, solution, penalty, inverse), price=objective.price)
+    if repricing := Repricing.of(rows, objective, solution):
+        curve = replace(curve, covariance=repricing.widen(curve.covariance, rows, solution.coef))
+    if roughness is not None and not solution.flat.size:
+        penalty, inverse = _tune(rows, objective, solution.coef, roughness)
+        objective, solution = meet_budget(rows, Contrast(loss), budget, penalty)
+        curve = _smoothed(curve, objective, solution, penalty, inverse)
+        repricing = Repricing.of(rows, objective, solution)
+    leave_out = replace(curve.leave_out, keep=repricing.keep if repricing else None)
+    return replace(curve, leave_out=leave_out, price=objective.price)
 
 
 @single_threaded_blas

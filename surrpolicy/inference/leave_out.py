@@ -23,12 +23,16 @@ _AT_THE_EDGE = 1e-5
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LeaveOut:
-    """A fit at ``coef`` whose Hessian has the given ``inverse``."""
+    """A fit at ``coef`` whose Hessian has the given ``inverse``.
+
+    Under a binding budget, ``keep`` gives what is left of a step once the price has answered it.
+    """
 
     objective: Objective
     coef: Array
     inverse: Array
     corrected: bool = True
+    keep: Array | None = None
 
     def sandwich(self, block: Block) -> Sums:
         """The block's part of the covariance, and of the raw scores' sum of squares."""
@@ -49,8 +53,8 @@ class LeaveOut:
         reach = self._reach(design)
         residual = _inflate(block, reach, first, second)
         shifts = spread(block, by_unit(block, (reach.T * residual).T))
-        moves = np.einsum("ij,ij->i", design, shifts)
-        if getattr(self.objective, "price", 0):
+        moves = np.einsum("ij,ij->i", design if self.keep is None else design @ self.keep, shifts)
+        if self.keep is not None:
             # The price holds rows tied at a budget's edge at zero, whichever of them is left out.
             moves[np.abs(g) < _AT_THE_EDGE] = 0
         return {"act": acts(g), "act_held_out": acts(g + moves)}

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from surrpolicy import datasets, policy
+from surrpolicy.simulation import treatment_design
 from tests.oracles import experiment
 
 FORMULA = "y ~ a | x1 + x2"
@@ -39,3 +40,13 @@ def test_rows_tied_at_the_edge_are_left_out_in_sample_and_held_out():
     value = results.value_ci(relative_to="nobody")
     assert value.held_out == pytest.approx(value.estimate)
     assert "tie at its edge" in " ".join(results.summary().as_text().split())
+
+
+@pytest.mark.parametrize("k", [3, "auto"])
+def test_the_held_out_value_is_nearly_unbiased_when_every_row_is_near_the_edge(k):
+    # With a constant effect of 0.3, any rule that treats a quarter gains 0.075.
+    design, errors = treatment_design(0.3, budget=0.25), []
+    for seed in range(40):
+        value = design.fit(design.sample(1000, seed), {"k": k}).value_ci(relative_to="nobody")
+        errors.append((value.held_out - 0.075) / value.se)
+    assert abs(np.mean(errors)) < 1
