@@ -70,11 +70,10 @@ class Roughness:
 
 
 class Smoother:
-    """The posterior over the penalties, for one Hessian and any linear term."""
+    """The posterior over the penalties, for one Hessian and any linear term and dispersion."""
 
-    def __init__(self, roughness: Roughness, hessian: Array, dispersion: float) -> None:
+    def __init__(self, roughness: Roughness, hessian: Array) -> None:
         self.hessian = hessian
-        self.dispersion = dispersion
         scales = _SIGNAL_TO_NOISE[:, None] / hessian[0, 0]
         self._families = []
         for factor, share in roughness.families():
@@ -85,15 +84,15 @@ class Smoother:
             log_prior = np.log(share / len(scales)) - np.log(stiffness).sum(axis=1) / 2
             self._families.append((factor @ axes, scales / stiffness, log_prior[:, None]))
 
-    def coef(self, linear: Array) -> Array:
-        """Posterior means for the columns of a ``(terms, draws)`` array."""
+    def coef(self, linear: Array, dispersion: Array | float) -> Array:
+        """Posterior means for the columns of a ``(terms, draws)`` array, each at its dispersion."""
         coef = np.zeros_like(linear)
         coef[0] = linear[0] / self.hessian[0, 0]
-        for axes, shrink, pull, weight in self._posterior(linear):
+        for axes, shrink, pull, weight in self._posterior(linear, dispersion):
             coef += axes @ ((shrink.T @ weight) * pull)
         return coef
 
-    def equivalent(self, linear: Array) -> tuple[Array, Array]:
+    def equivalent(self, linear: Array, dispersion: float) -> tuple[Array, Array]:
         """The one penalty that gives the posterior mean, and that mean's derivative in ``linear``.
 
         The derivative includes the change in the penalties' weights, so a held-out fit that uses
@@ -101,22 +100,24 @@ class Smoother:
         """
         smoother = np.zeros_like(self.hessian)
         second, mean = smoother.copy(), np.zeros(len(linear))
-        for axes, shrink, pull, weight in self._posterior(linear[:, None]):
+        for axes, shrink, pull, weight in self._posterior(linear[:, None], dispersion):
             smoother += (axes * (weight[:, 0] @ shrink)) @ axes.T
             means = axes @ (shrink.T * pull)
             second += (means * weight[:, 0]) @ means.T
             mean += means @ weight[:, 0]
         smoother[0, 0] += 1 / self.hessian[0, 0]
-        tuning = (second - np.outer(mean, mean)) / self.dispersion
+        tuning = (second - np.outer(mean, mean)) / dispersion
         # The floor turns "leave this term out" into a penalty that is large but finite.
         floor = 1e-6 * invert(self.hessian + np.eye(len(linear)) * self.hessian[0, 0])
         strengths, axes = np.linalg.eigh(invert(smoother + floor) - self.hessian)
         return (axes * np.maximum(strengths, 0)) @ axes.T, smoother + tuning
 
-    def _posterior(self, linear: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
+    def _posterior(
+        self, linear: Array, dispersion: Array | float
+    ) -> Iterator[tuple[Array, Array, Array, Array]]:
         pulls = [axes.T @ linear for axes, _, _ in self._families]
         evidence = [
-            shrink @ pull**2 / (2 * self.dispersion) + log_prior
+            shrink @ pull**2 / (2 * dispersion) + log_prior
             for (_, shrink, log_prior), pull in zip(self._families, pulls, strict=True)
         ]
         constant = np.zeros(linear.shape[1])

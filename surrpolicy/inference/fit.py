@@ -178,8 +178,15 @@ def _tune(
     rows: Rows, objective: Objective, pilot: Array, roughness: Roughness
 ) -> tuple[Array, Array]:
     _, slope, hessian = expand(rows, objective, pilot)
-    noise, curvature, _, _ = rows.sum(partial(_noise, objective, pilot))
-    return Smoother(roughness, hessian, noise / curvature).equivalent(hessian @ pilot - slope)
+    smoother, linear = Smoother(roughness, hessian), hessian @ pilot - slope
+
+    def dispersion(coef: Array) -> float:
+        noise, curvature, _, _ = rows.sum(partial(_noise, objective, coef))
+        return noise / curvature
+
+    # The pilot bends to fit rare large gains, so its own residuals would understate the noise.
+    cautious = smoother.coef(linear[:, None], dispersion(np.zeros_like(pilot)))[:, 0]
+    return smoother.equivalent(linear, dispersion(cautious))
 
 
 def _smoothed(

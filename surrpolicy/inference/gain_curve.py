@@ -66,8 +66,9 @@ def estimate(rows: Rows, roughness: Roughness, rng: np.random.Generator) -> Gain
     for earlier in range(_SLICES - 1):
         coef = np.zeros(linear.shape[1])
         if noise[earlier] > 0:
-            smoother = Smoother(roughness, gram[earlier], noise[earlier] / np.trace(gram[earlier]))
-            coef = smoother.coef(linear[earlier, :, None])[:, 0]
+            dispersion = noise[earlier] / np.trace(gram[earlier])
+            smoother = Smoother(roughness, gram[earlier])
+            coef = smoother.coef(linear[earlier, :, None], dispersion)[:, 0]
         coef[0] = 0
         rankings.append(_Ranking.of(rows.sample, coef))
     average = centre + linear[-1, 0] / rows.n

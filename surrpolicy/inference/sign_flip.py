@@ -113,9 +113,9 @@ def _refit(
     hessian = weighted_gram(design, size * 2 * odds / (1 + odds))
     ridge = 1e-6 * hessian[0, 0] * np.eye(terms)
     if roughness is not None:
-        noise = np.square(by_unit(block, design * (net * np.sqrt(odds))[:, None])).sum()
-        smoother = Smoother(roughness, hessian, noise / np.trace(hessian))
-        return lambda _, gradients: smoother.coef(gradients.T).T
+        noise = np.square(by_unit(block, design * net[:, None])).sum(axis=1) / np.trace(hessian)
+        smoother = Smoother(roughness, hessian)
+        return lambda factors, gradients: smoother.coef(gradients.T, factors**2 @ _single(noise)).T
     if terms > _MOST_TERMS_REWEIGHED or effective > _UNITS_PER_TERM * terms:
         inverse = invert(hessian + ridge)
         return lambda _, gradients: gradients @ inverse

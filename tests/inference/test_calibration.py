@@ -34,6 +34,10 @@ def everyone(results, design):
     return results.test_against("everyone").pvalue <= 0.05
 
 
+def random(results, design):
+    return results.test_against("random").pvalue <= 0.05
+
+
 def coefficients(results, design):
     return (results.pvalues < 0.05).mean()
 
@@ -48,6 +52,10 @@ def test_nor_with_a_rare_outcome_and_few_treated():
 
 def test_nor_in_thin_tails():
     assert not shortfalls(250, 150, [band, coefficients], k=4, covariates="skewed")
+
+
+def test_nor_after_tuning_the_smoothness():
+    assert not shortfalls(1000, 200, [random], k="auto", outcome="binary", treated=0.15)
 
 
 def test_the_check_fails_without_the_leverage_correction(monkeypatch):
