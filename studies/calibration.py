@@ -7,8 +7,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from surrpolicy import cost_sensitive
 from surrpolicy.simulation import (
     Calibration,
     Design,
@@ -25,6 +27,15 @@ def cell(effect: str | float, n: int, k: Any = 3, loss: str = "logistic", **stre
     return treatment_design(effect, **stresses), n, {"k": k, "loss": loss}
 
 
+def draw_costs(n: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Acting has a lognormal cost, and waiting a fixed one with the same mean."""
+    costs = {"acting": rng.lognormal(size=n), "waiting": np.exp(0.5), "effect": 0.0}
+    return pd.DataFrame({"x1": rng.random(n), "x2": rng.random(n), **costs})
+
+
+SKEWED_COSTS = Design(
+    name="skewed costs", formula="acting + waiting ~ x1 + x2", draw=draw_costs, model=cost_sensitive
+)
 STRESS = [
     cell("none", 250, outcome="skewed"),
     cell("none", 250, outcome="skewed", treated=0.15),
@@ -56,14 +67,18 @@ DESIGNS = [
     cell("medium", 1000, assignment="confounded"),
     cell(0.3, 1000, budget=0.25),
     cell("strong", 1000, budget=0.25),
+    cell(0.3, 1000, 2, budget=0.05),
     *(
         (design(strength), 500, {"k": 3, "loss": "logistic"})
         for design in (choice_design, utility_design)
         for strength in (0, 1)
     ),
+    (SKEWED_COSTS, 500, {"k": 3, "loss": "logistic"}),
 ]
 AUTO = [
     *(cell(effect, 1000, "auto") for effect in ("none", 0.1, "medium", "wavy")),
+    cell("none", 250, "auto", outcome="skewed"),
+    cell("none", 1000, "auto", outcome="binary", treated=0.15),
     cell(0.3, 1000, "auto", budget=0.25),
 ]
 PARTS = {

@@ -88,6 +88,11 @@ class Repricing:
         share_variance = means(rows, partial(_acting, coef)).covariance[0, 0]
         priced = self.keep @ covariance @ self.keep.T
         priced += share_variance * np.outer(self.drift, self.drift)
+        # Noise spreads g out, which pushes a budget's edge away from the mean of g. That bias is
+        # all of the mean where the spread is only noise.
+        noise, spread = np.trace(covariance[1:, 1:]), coef[1:] @ coef[1:]
+        if spread:
+            priced[0, 0] += (coef[0] * min(1, 2 * noise / spread)) ** 2
         # A kernel blurs the edge, and with it how fully the price cancels noise, so keep the larger
         # of the two variances in every direction.
         excess, axes = np.linalg.eigh(priced - covariance)

@@ -90,22 +90,23 @@ def three_sides(left: float, right: float) -> tuple[float, float, float]:
 
 
 def learned_value(
-    rows: Rows, benchmark: Assignment | None, *, price: float, bracketed: bool
+    rows: Rows, benchmark: Assignment | None, *, price: float, budget: float, bracketed: bool
 ) -> Value:
     """The value of the decisions ``act`` and ``act_held_out``: its level without a benchmark.
 
-    Under a budget, the best feasible value has the score ``(gain - price) act + price share``, and
-    the learned rule's own value the plain one. The larger standard error serves both.
+    Under a budget, the best feasible value has the score ``(gain - price) act + price budget``, and
+    the learned rule's own value the plain one. The larger standard error serves both. The first is
+    higher if ties leave some of the budget unspent, so it counts among the rivals.
     """
     rules = [name for name in ("act", "act_more", "act_fewer") if name in rows.sample]
-    result = means(rows, partial(_learned_scores, benchmark, price, rules))
+    result = means(rows, partial(_learned_scores, benchmark, price, rules, steadiest(rows.sample)))
     (plain, held_out), priced = result.estimate[:2], result.estimate[2::3]
     variance, gap, twin = (result.se[2:] ** 2).reshape(-1, 3).T
     # Few effective units may all have missed the large gains that their twins reveal.
     doubt = min(1.0, _UNITS_FOR_A_VARIANCE / effective_gains(rows))
     variance[0] = max(variance[0], result.se[0] ** 2)
     guarded = np.sqrt(variance + doubt * np.maximum(twin - gap, 0)).tolist()
-    centres = (plain + (priced - priced[0])).tolist()
+    centres = (priced + price * budget).tolist()
     return Value(
         estimate=float(plain),
         held_out=float(plain + (held_out - priced[0])),
@@ -113,7 +114,7 @@ def learned_value(
         dof=result.dof,
         bracketed=bracketed,
         guarded_se=guarded[0],
-        rivals=tuple(zip(centres[1:], guarded[1:], strict=True)),
+        rivals=tuple(zip(centres, guarded, strict=True))[0 if price else 1 :],
     )
 
 
@@ -122,6 +123,12 @@ def fixed_value(rows: Rows, rule: Assignment, benchmark: Assignment | None) -> V
     result = means(rows, partial(_fixed_scores, rule, benchmark))
     estimate, se = float(result.estimate[0]), float(result.se[0])
     return Value(estimate=estimate, held_out=estimate, se=se, dof=result.dof, bracketed=False)
+
+
+def steadiest(block: Block) -> float:
+    """The chance of acting at which a coin's value is estimated with the least noise."""
+    net = gain(block) - gain(block).mean()
+    return float(np.clip(-(net @ block["psi0"]) / (net @ net or 1.0), 0, 1))
 
 
 def _ratio(gap: float, se: float) -> float:
@@ -135,12 +142,12 @@ def _base(block: Block, benchmark: Assignment | None) -> Array:
 
 
 def _learned_scores(
-    benchmark: Assignment | None, price: float, rules: list[str], block: Block
+    benchmark: Assignment | None, price: float, rules: list[str], coin: float, block: Block
 ) -> Array:
     """Two columns for the learned rule, then each rule's score, its noisy part and its twin."""
     net, base, root_odds = gain(block), _base(block, benchmark), np.sqrt(row_odds(block))
     # The noise in a level is that of the gain over the way in which the rows were assigned.
-    steady = base if benchmark is not None else -net * block.get("propensity", 0.5)
+    steady = base if benchmark is not None else -net * block.get("propensity", coin)
     priced = net - price
     columns = [base + net * block["act"], base + priced * block["act_held_out"]]
     for name in rules:

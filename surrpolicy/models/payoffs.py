@@ -49,13 +49,14 @@ def correct_predictions(block: Block) -> Block:
 def avoided_costs(sample: Block) -> Step:
     """Any cost-sensitive problem: a payoff is minus a cost.
 
-    Nothing says how the costs arose, so a row's odds are those of its side of the mean saving.
+    Nothing says how the costs arose. A row's odds are those of its side of the mean saving, if the
+    savings took two values and had the same fourth moment on each side as they have.
     """
     saving = sample["cost0"] - sample["cost1"]
     weight = weights(sample)
     mean = np.average(saving, weights=weight)
-    above, below = (weight @ side + 1 for side in (saving > mean, saving < mean))
-    return partial(_avoided_costs, mean, above / below)
+    above, below = (weight @ np.maximum(sign * (saving - mean), 0) ** 4 for sign in (1, -1))
+    return partial(_avoided_costs, mean, np.cbrt(below / above) if above and below else 1.0)
 
 
 def _avoided_costs(mean: float, odds_above: float, block: Block) -> Block:

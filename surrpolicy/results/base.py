@@ -13,7 +13,7 @@ from surrpolicy.errors import PolicyError, check_alpha
 from surrpolicy.formula.benchmarks import Benchmark, Benchmarks
 from surrpolicy.formula.study import LEAST_ROWS, Study
 from surrpolicy.inference.sign_flip import right_pvalue
-from surrpolicy.inference.value import Value, fixed_value, learned_value
+from surrpolicy.inference.value import Value, fixed_value, learned_value, steadiest
 from surrpolicy.report.vocabulary import Vocabulary, sentence_case
 from surrpolicy.results.benchmark_tests import BenchmarkTest, BenchmarkTests
 from surrpolicy.results.value import ValueInterval, ValueTable
@@ -176,9 +176,8 @@ class ValueResults:
 
     def _learned_value(self, rows: Rows, benchmark: Benchmark | None) -> Value:
         record = self._record
-        return learned_value(
-            rows, benchmark, price=record.price, bracketed=record.method != "paper"
-        )
+        limit = {"price": record.price, "budget": record.budget or 1.0}
+        return learned_value(rows, benchmark, **limit, bracketed=record.method != "paper")
 
     def _null_statistics(self, rows: Rows, benchmarks: list[Benchmark]) -> Array | None:
         """Draws of each benchmark's statistic under its null, or None if the plain t is right."""
@@ -188,8 +187,8 @@ class ValueResults:
         """The learned rule's value, with the sign-flip test that limits its interval."""
         value, null = self._learned_value(rows, benchmark), 0.0
         if benchmark is None and "propensity" not in rows.sample:
-            # With observed payoffs a level can be nothing but the gain over acting at random.
-            benchmark = self._attach(rows, "random", "")[1]
+            # With observed payoffs a level can be nothing but the gain over some coin.
+            benchmark = self._attach(rows, steadiest(rows.sample), "")[1]
             null = fixed_value(rows, benchmark, None).estimate
         # The test matters only if the interval excludes its null at some allowed alpha.
         if benchmark is None or not value.bracketed or value.pvalues(null)[2] >= 0.25:

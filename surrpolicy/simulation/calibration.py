@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from surrpolicy import policy
 from surrpolicy.errors import PolicyError, check_choice, check_share
+from surrpolicy.inference.value import steadiest
 from surrpolicy.simulation.design import Design
 from surrpolicy.simulation.target import PopulationFit, population_fit
 
@@ -149,16 +149,16 @@ def _baseline(design: Design) -> float:
     """The value of acting on nobody, from the scores of the whole population."""
     data = pd.concat(design.population_draws(design.population), ignore_index=True)
     fit = design.fit(data.drop(columns="effect"), {"k": "linear", "budget": None})
-    # Observed payoffs offset each other, so a coin's value has less error: for maxscore, none.
-    share = 0.0 if design.model is policy else 0.5
+    share = steadiest({name: column.to_numpy() for name, column in fit.scores.items()})
     return fit.value_ci(rule=share).estimate - design.value(share)
 
 
 def _value(prefix: str, interval: Any, optimal: float, learned: float) -> dict[str, float]:
     lower, upper = interval
+    rounding = 1e-9 * (upper - lower)
     measures = {
-        "covers_optimal": lower <= optimal <= upper,
-        "covers_learned": lower <= learned <= upper,
+        "covers_optimal": lower - rounding <= optimal <= upper + rounding,
+        "covers_learned": lower - rounding <= learned <= upper + rounding,
         "width": upper - lower,
         "plug_in_width": 2 * NormalDist().inv_cdf(1 - interval.alpha / 2) * interval.se,
     }

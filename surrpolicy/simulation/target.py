@@ -151,7 +151,7 @@ def _fit_within_budget(
     def fit(price: float) -> Any:
         return _fit(population, sieve, method, origin, price)
 
-    if budget is None or fit(0.0).share_treated <= budget:
+    if budget is None or population.effect.max() <= 0 or fit(0.0).share_treated <= budget:
         return fit(0.0)
     # Above the largest effect nobody gains, so the price that meets the budget lies below.
     ceiling = 2 * population.effect.max()

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from surrpolicy import datasets, policy
@@ -50,3 +51,19 @@ def test_the_held_out_value_is_nearly_unbiased_when_every_row_is_near_the_edge(k
         value = design.fit(design.sample(1000, seed), {"k": k}).value_ci(relative_to="nobody")
         errors.append((value.held_out - 0.075) / value.se)
     assert abs(np.mean(errors)) < 1
+
+
+def test_a_tight_budget_does_not_rule_out_people_who_gain_as_much_as_the_rest():
+    design, wrong = treatment_design(0.3, budget=0.05), 0
+    for seed in range(200):
+        band = design.fit(design.sample(1000, seed), {"k": 2}).band(design.at, side="upper")
+        wrong += (band.frame["upper"] < 0).any()
+    assert wrong <= 14
+
+
+def test_the_interval_reaches_what_a_lottery_at_the_edge_would_gain():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"a": rng.random(20_000) < 0.5, "x": rng.random(20_000) < 0.2})
+    data["y"] = data["a"] * (1 + data["x"]) + rng.normal(size=20_000)
+    value = policy("y ~ a | x", data, budget=0.5).fit().value_ci(relative_to="nobody")
+    assert value.lower < 0.2 * 2 < 0.2 * 2 + 0.3 * 1 < value.upper < 0.8

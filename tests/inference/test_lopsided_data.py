@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from surrpolicy import PolicyError, SeparationWarning, maxscore, policy
+from surrpolicy import PolicyError, SeparationWarning, cost_sensitive, maxscore, policy
 from tests.oracles import experiment
 
 
@@ -70,3 +70,14 @@ def test_the_learned_rule_is_not_passed_off_as_a_fixed_benchmark():
     results = policy("y ~ a | x1 + x2", experiment()).fit()
     with pytest.raises(PolicyError, match="Swap"):
         results.value_ci(rule="everyone", relative_to=results.rule)
+
+
+def test_rare_large_costs_of_acting_do_not_fool_the_test_or_the_level():
+    rejected = missed = 0
+    for rng in np.random.default_rng(0).spawn(200):
+        data = coin_tosses(500, rng).assign(act=rng.lognormal(size=500), wait=np.exp(0.5))
+        results = cost_sensitive("act + wait ~ x + z", data).fit()
+        rejected += results.test_against("nobody").pvalue <= 0.05
+        missed += results.value_ci().lower > -np.exp(0.5) + 1e-9
+    assert rejected <= 20
+    assert missed <= 12
