@@ -28,7 +28,8 @@ class Floor:
     @classmethod
     def of(cls, rows: Rows, fit: LeaveOut) -> "Floor":
         """The floor for a fit."""
-        meat, *moments = rows.sum(partial(_meat, fit))
+        meat, unexplained, total, *moments = rows.sum(partial(_meat, fit))
+        meat = meat * (unexplained / (total or 1.0))
         units = effective_units(*moments) / len(fit.coef)
         return cls(covariance=fit.inverse @ meat @ fit.inverse, units_per_term=units)
 
@@ -39,17 +40,18 @@ class Floor:
         return np.sqrt(se**2 + weight * np.maximum(floor - se**2, 0))
 
 
-def _slopes(fit: LeaveOut, block: Block) -> Array:
-    """Slopes at ``g = 0``, which do not vanish where the rows all agree, at the fit's curvature."""
-    g = block["design"] @ fit.coef
-    _, first, second = fit.objective(block, g)
-    if fit.objective is least_squares:
-        return first
-    _, first_at_zero, second_at_zero = fit.objective(block, np.zeros_like(g))
-    return first_at_zero * np.sqrt(second / np.maximum(second_at_zero, 1e-300))
-
-
 def _meat(fit: LeaveOut, block: Block) -> Sums:
-    slopes = _slopes(fit, block)
-    scores = by_unit(block, (block["design"].T * (slopes * np.sqrt(row_odds(block)))).T)
-    return scores.T @ scores, *twin_moments(block, slopes)
+    """The floor's meat, from slopes that do not vanish where the rows all agree.
+
+    A classifier's are taken at ``g = 0`` and the fit's curvature. Those of least squares are taken
+    about the mean, and the share of their variance that the fit explains is later taken out.
+    """
+    design = block["design"]
+    _, first, second = fit.objective(block, design @ fit.coef)
+    if fit.objective is least_squares:
+        slopes = fit.objective(block, design[:, 0] * fit.coef[0])[1]
+    else:
+        _, first_at_zero, second_at_zero = fit.objective(block, np.zeros_like(first))
+        slopes = first = first_at_zero * np.sqrt(second / np.maximum(second_at_zero, 1e-300))
+    scores = by_unit(block, (design.T * (slopes * np.sqrt(row_odds(block)))).T)
+    return scores.T @ scores, first @ first, slopes @ slopes, *twin_moments(block, slopes)

@@ -4,6 +4,7 @@ import pytest
 import statsmodels.api as sm
 
 from surrpolicy import policy
+from surrpolicy.simulation import utility_design
 from tests.oracles import design, experiment, gains, logistic_terms
 
 FORMULA = "y ~ a | x1 + x2"
@@ -65,3 +66,11 @@ def test_a_small_arm_without_events_is_not_called_against_treatment():
     point = design(results.params.index, frame, data)[0]
     assert frame["estimate"].item() < -3 * np.sqrt(point @ results.cov_params() @ point)
     assert frame["verdict"].item() == "undecided"
+
+
+def test_the_effects_band_allows_for_rare_losses_that_a_corner_has_missed():
+    design, wrong = utility_design(0), 0
+    for seed in range(200):
+        band = design.fit(design.sample(500, seed)).band(design.at, scale="effect", side="lower")
+        wrong += (band.frame["lower"] > 0).any()
+    assert wrong <= 16
