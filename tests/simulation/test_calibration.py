@@ -155,3 +155,9 @@ def test_rejections_are_size_exactly_where_the_null_is_true(design, true_nulls):
 def test_bad_input_is_named(call, message):
     with pytest.raises(PolicyError, match=message):
         call()
+
+
+def test_without_any_effect_a_budget_leaves_the_target_at_zero():
+    design = treatment_design("none", budget=0.25)
+    target = population_fit(design, 100, {"k": "linear"})
+    np.testing.assert_allclose(target(design.sample(100)), 0, atol=1e-9)
