@@ -114,7 +114,7 @@ def learned_value(
         dof=result.dof,
         bracketed=bracketed,
         guarded_se=guarded[0],
-        rivals=tuple(zip(centres, guarded, strict=True))[0 if price else 1 :],
+        rivals=tuple(zip(centres, guarded, strict=True)),
     )
 
 
@@ -127,7 +127,8 @@ def fixed_value(rows: Rows, rule: Assignment, benchmark: Assignment | None) -> V
 
 def steadiest(block: Block) -> float:
     """The chance of acting at which a coin's value is estimated with the least noise."""
-    net = gain(block) - gain(block).mean()
+    net = gain(block)
+    net -= net.mean()
     return float(np.clip(-(net @ block["psi0"]) / (net @ net or 1.0), 0, 1))
 
 

@@ -176,8 +176,13 @@ class ValueResults:
 
     def _learned_value(self, rows: Rows, benchmark: Benchmark | None) -> Value:
         record = self._record
-        limit = {"price": record.price, "budget": record.budget or 1.0}
-        return learned_value(rows, benchmark, **limit, bracketed=record.method != "paper")
+        return learned_value(
+            rows,
+            benchmark,
+            price=record.price,
+            budget=record.budget or 1.0,
+            bracketed=record.method != "paper",
+        )
 
     def _null_statistics(self, rows: Rows, benchmarks: list[Benchmark]) -> Array | None:
         """Draws of each benchmark's statistic under its null, or None if the plain t is right."""

@@ -69,8 +69,8 @@ def test_a_small_arm_without_events_is_not_called_against_treatment():
 
 
 def test_the_effects_band_allows_for_rare_losses_that_a_corner_has_missed():
-    design, wrong = utility_design(0), 0
+    loans, wrong = utility_design(0), 0
     for seed in range(200):
-        band = design.fit(design.sample(500, seed)).band(design.at, scale="effect", side="lower")
+        band = loans.fit(loans.sample(500, seed)).band(loans.at, scale="effect", side="lower")
         wrong += (band.frame["lower"] > 0).any()
     assert wrong <= 16
