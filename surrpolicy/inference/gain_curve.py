@@ -77,14 +77,15 @@ def estimate(rows: Rows, roughness: Roughness, rng: np.random.Generator) -> Gain
     result = means(rows, scores)
     twins = means(rows, partial(_with_twins, scores, result.estimate))
     floor = Floor(covariance=twins.covariance, units_per_term=effective_gains(rows))
+    lifted = floor.lift(result.se, np.eye(len(result.se)))
     process = Process(
         estimate=result.estimate[:-1],
-        se=floor.lift(result.se, np.eye(len(result.se)))[:-1],
+        se=lifted[:-1],
         design=np.eye(len(SHARES)),
         covariance=result.covariance[:-1, :-1],
         dof=result.dof,
     )
-    area, se = float(result.estimate[-1]), float(result.se[-1])
+    area, se = float(result.estimate[-1]), float(lifted[-1])
     return Gains(
         process=process,
         area=Value(estimate=area, held_out=area, se=se, dof=result.dof, bracketed=False),

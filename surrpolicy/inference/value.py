@@ -3,32 +3,50 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from math import copysign, hypot, sqrt
 
 import numpy as np
 
 from surrpolicy.core.objectives import gain
 from surrpolicy.core.rows import Array, Block, Rows
-from surrpolicy.inference.means import means
+from surrpolicy.inference.means import means, variance_slopes
 from surrpolicy.inference.student import critical_value, upper_tail
 from surrpolicy.inference.twins import effective_gains, row_odds
 
 # Each row's probability of being acted on.
 Assignment = Callable[[Block], Array]
-# A centre and a standard error.
-Span = tuple[float, float]
 
 FLIP_DRAWS = 999
 _UNITS_FOR_A_VARIANCE = 5
+
+
+@dataclass(frozen=True)
+class Span:
+    """An estimate whose variance grows by ``lean`` per unit towards its skew, as in Wilson's."""
+
+    centre: float
+    se: float
+    lean: float
+
+    def limit(self, critical: float) -> float:
+        """The value that lies ``critical`` of its own errors above the centre."""
+        shift = critical * max(critical * self.lean, 0) / 2
+        return self.centre + shift + copysign(hypot(shift, critical * self.se), critical)
+
+    def distance(self, null: float, side: int) -> float:
+        """How many of its own errors a value lies above the centre, or below if ``side`` is -1."""
+        gap = null - self.centre
+        return _ratio(side * gap, hypot(self.se, sqrt(max(gap * self.lean, 0))))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Value:
     """A plug-in and a held-out estimate, with the plug-in's standard error.
 
-    If ``bracketed``, intervals and tests respect both, with the standard error ``guarded_se``.
-    ``rivals`` are rules that the data cannot tell from the learned one. The best rule may be among
-    them, so they can raise the upper limit. ``flip_pvalue`` is the sign-flip test's for a value of
-    at most ``flip_null``; the interval claims nothing that this test does not.
+    Intervals and tests use ``lean``, and ``guarded_se`` if it is larger. If ``bracketed``, they
+    respect both estimates. ``rivals`` are rules that the data cannot tell from the learned one. The
+    best rule may be among them, so they can raise the upper limit. ``flip_pvalue`` is the sign-flip
+    test's for a value of at most ``flip_null``; the interval claims nothing that it does not.
     """
 
     estimate: float
@@ -37,6 +55,7 @@ class Value:
     dof: float
     bracketed: bool
     guarded_se: float = 0.0
+    lean: float = 0.0
     rivals: tuple[Span, ...] = ()
     flip_pvalue: float | None = None
     flip_null: float = 0.0
@@ -50,26 +69,31 @@ class Value:
         """The smallest interval that holds a t interval about each centre."""
         critical = critical_value(alpha / 2, self.dof)
         below, above = self._spans()
-        lower = min(x - critical * se for x, se in below)
+        lower = min(span.limit(-critical) for span in below)
         if self._least_pvalue(self.flip_null) > alpha / 2:
             lower = min(lower, self.flip_null)
-        return lower, max(x + critical * se for x, se in above)
+        return lower, max(span.limit(critical) for span in above)
 
     def pvalues(self, null: float) -> tuple[float, float, float]:
         """Two-, left- and right-sided p-values that agree with the interval."""
         below, above = self._spans()
-        left = max(upper_tail(_ratio(null - x, se), self.dof) for x, se in above)
-        right = max(upper_tail(_ratio(x - null, se), self.dof) for x, se in below)
+        left = upper_tail(min(span.distance(null, 1) for span in above), self.dof)
+        right = upper_tail(min(span.distance(null, -1) for span in below), self.dof)
         return three_sides(left, max(right, self._least_pvalue(null)))
 
     def calibrated_pvalues(self) -> tuple[float, float, float]:
-        """The plug-in's p-values, with the sign-flip test's on the right side if there is one."""
-        plain = self.plug_in_pvalues()
-        return plain if self.flip_pvalue is None else three_sides(plain[1], self.flip_pvalue)
+        """The sign-flip test's p-value beside the plug-in's left one, or else the interval's."""
+        if self.flip_pvalue is None:
+            return replace(self, bracketed=False).pvalues(0)
+        return three_sides(self.plug_in_pvalues()[1], self.flip_pvalue)
 
     def plug_in_pvalues(self) -> tuple[float, float, float]:
         """The p-values of ``statistic`` against the t distribution."""
-        return replace(self, bracketed=False).pvalues(0)
+        return self.plug_in().pvalues(0)
+
+    def plug_in(self) -> "Value":
+        """The estimate and its standard error without any safeguard, as in the paper."""
+        return replace(self, bracketed=False, guarded_se=0.0, lean=0.0)
 
     def _least_pvalue(self, null: float) -> float:
         flip = self.flip_pvalue or 0.0
@@ -78,10 +102,9 @@ class Value:
         return flip if self.bracketed and null >= self.flip_null and measured else 0.0
 
     def _spans(self) -> tuple[list[Span], list[Span]]:
-        if not self.bracketed:
-            return [(self.estimate, self.se)], [(self.estimate, self.se)]
-        own = [(x, max(self.se, self.guarded_se)) for x in (self.estimate, self.held_out)]
-        return own, [*own, *self.rivals]
+        se = max(self.se, self.guarded_se)
+        own = [Span(centre, se, self.lean) for centre in (self.estimate, self.held_out)]
+        return (own, [*own, *self.rivals]) if self.bracketed else (own[:1], own[:1])
 
 
 def three_sides(left: float, right: float) -> tuple[float, float, float]:
@@ -90,7 +113,7 @@ def three_sides(left: float, right: float) -> tuple[float, float, float]:
 
 
 def learned_value(
-    rows: Rows, benchmark: Assignment | None, *, price: float, budget: float, bracketed: bool
+    rows: Rows, benchmark: Assignment | None, *, price: float, budget: float
 ) -> Value:
     """The value of the decisions ``act`` and ``act_held_out``: its level without a benchmark.
 
@@ -102,27 +125,36 @@ def learned_value(
     result = means(rows, partial(_learned_scores, benchmark, price, rules, steadiest(rows.sample)))
     (plain, held_out), priced = result.estimate[:2], result.estimate[2::3]
     variance, gap, twin = (result.se[2:] ** 2).reshape(-1, 3).T
-    # Few effective units may all have missed the large gains that their twins reveal.
-    doubt = min(1.0, _UNITS_FOR_A_VARIANCE / effective_gains(rows))
     variance[0] = max(variance[0], result.se[0] ** 2)
-    guarded = np.sqrt(variance + doubt * np.maximum(twin - gap, 0)).tolist()
+    guarded = np.sqrt(variance + _missed(rows, gap, twin)).tolist()
     centres = (priced + price * budget).tolist()
+    leans = variance_slopes(rows, partial(_priced_scores, benchmark, price, rules), priced)
     return Value(
         estimate=float(plain),
         held_out=float(plain + (held_out - priced[0])),
         se=float(np.sqrt(variance[0])),
         dof=result.dof,
-        bracketed=bracketed,
+        bracketed=True,
         guarded_se=guarded[0],
-        rivals=tuple(zip(centres, guarded, strict=True)),
+        lean=leans[0],
+        rivals=tuple(map(Span, centres, guarded, leans)),
     )
 
 
 def fixed_value(rows: Rows, rule: Assignment, benchmark: Assignment | None) -> Value:
     """The value of a rule that owes nothing to these rows."""
-    result = means(rows, partial(_fixed_scores, rule, benchmark))
-    estimate, se = float(result.estimate[0]), float(result.se[0])
-    return Value(estimate=estimate, held_out=estimate, se=se, dof=result.dof, bracketed=False)
+    scores = partial(_fixed_scores, rule, benchmark, steadiest(rows.sample))
+    result = means(rows, scores)
+    estimate, (variance, gap, twin) = float(result.estimate[0]), result.se**2
+    return Value(
+        estimate=estimate,
+        held_out=estimate,
+        se=float(result.se[0]),
+        dof=result.dof,
+        bracketed=False,
+        guarded_se=sqrt(variance + _missed(rows, gap, twin)),
+        lean=variance_slopes(rows, scores, result.estimate)[0],
+    )
 
 
 def steadiest(block: Block) -> float:
@@ -137,25 +169,44 @@ def _ratio(gap: float, se: float) -> float:
     return gap / se if se > 0 else np.inf if gap > 0 else -np.inf
 
 
+def _missed(rows: Rows, seen: Array, twin: Array) -> Array:
+    """Variance to add, since few effective units may all have missed their twins' large gains."""
+    return min(1.0, _UNITS_FOR_A_VARIANCE / effective_gains(rows)) * np.maximum(twin - seen, 0)
+
+
 def _base(block: Block, benchmark: Assignment | None) -> Array:
     """The part of a score that does not depend on the rule."""
     return block["psi0"] if benchmark is None else -gain(block) * benchmark(block)
+
+
+def _priced_scores(
+    benchmark: Assignment | None, price: float, rules: list[str], block: Block
+) -> Array:
+    base, priced = _base(block, benchmark), gain(block) - price
+    return np.array([base + priced * block[name] for name in rules]).T
+
+
+def _noise(block: Block, benchmark: Assignment | None, coin: float, action: Array) -> list[Array]:
+    """The noisy part of a rule's score, and its twin."""
+    # The noise in a level is that of the gain over the way in which the rows were assigned.
+    steady = block.get("propensity", coin) if benchmark is None else benchmark(block)
+    noisy = gain(block) * np.subtract(action, steady, dtype=float)
+    return [noisy, noisy * np.sqrt(row_odds(block))]
 
 
 def _learned_scores(
     benchmark: Assignment | None, price: float, rules: list[str], coin: float, block: Block
 ) -> Array:
     """Two columns for the learned rule, then each rule's score, its noisy part and its twin."""
-    net, base, root_odds = gain(block), _base(block, benchmark), np.sqrt(row_odds(block))
-    # The noise in a level is that of the gain over the way in which the rows were assigned.
-    steady = base if benchmark is not None else -net * block.get("propensity", coin)
-    priced = net - price
-    columns = [base + net * block["act"], base + priced * block["act_held_out"]]
-    for name in rules:
-        noisy = steady + net * block[name]
-        columns += [base + priced * block[name], noisy, noisy * root_odds]
+    held_out, *priced = _priced_scores(benchmark, price, ["act_held_out", *rules], block).T
+    columns = [priced[0] + price * block["act"], held_out]
+    for name, score in zip(rules, priced, strict=True):
+        columns += [score, *_noise(block, benchmark, coin, block[name])]
     return np.array(columns).T
 
 
-def _fixed_scores(rule: Assignment, benchmark: Assignment | None, block: Block) -> Array:
-    return (_base(block, benchmark) + gain(block) * rule(block))[:, None]
+def _fixed_scores(
+    rule: Assignment, benchmark: Assignment | None, coin: float, block: Block
+) -> Array:
+    score = _base(block, benchmark) + gain(block) * rule(block)
+    return np.array([score, *_noise(block, benchmark, coin, rule(block))]).T

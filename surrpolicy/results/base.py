@@ -111,7 +111,7 @@ class ValueResults:
             )
         if rule is not None and not self._is_own_rule(rule):
             rows, given = self._attach(rows, rule, "rule")
-            value, name = fixed_value(rows, given, benchmark), given.name
+            value, name = self._by_method(fixed_value(rows, given, benchmark)), given.name
         else:
             value = self._guarded_value(rows, benchmark)
         return ValueInterval.of(value, alpha, title=title, rule=name)
@@ -176,13 +176,11 @@ class ValueResults:
 
     def _learned_value(self, rows: Rows, benchmark: Benchmark | None) -> Value:
         record = self._record
-        return learned_value(
-            rows,
-            benchmark,
-            price=record.price,
-            budget=record.budget or 1.0,
-            bracketed=record.method != "paper",
-        )
+        value = learned_value(rows, benchmark, price=record.price, budget=record.budget or 1.0)
+        return self._by_method(value)
+
+    def _by_method(self, value: Value) -> Value:
+        return value.plug_in() if self.method == "paper" else value
 
     def _null_statistics(self, rows: Rows, benchmarks: list[Benchmark]) -> Array | None:
         """Draws of each benchmark's statistic under its null, or None if the plain t is right."""

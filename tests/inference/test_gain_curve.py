@@ -44,7 +44,10 @@ def test_without_heterogeneity_the_band_covers_and_the_test_holds_its_size():
     assert np.mean([c.area / c.area_se for c in curves]) == pytest.approx(0, abs=0.25)
 
 
-def test_the_band_covers_with_a_rare_outcome_and_few_treated():
+@pytest.mark.filterwarnings("ignore::surrpolicy.OverlapWarning")
+def test_the_band_and_the_test_hold_with_a_rare_outcome_and_few_treated():
     design = treatment_design("none", outcome="binary", treated=0.15)
-    frames = [design.fit(design.sample(1000, seed)).gain_curve().frame for seed in range(80)]
+    curves = [design.fit(design.sample(500, seed)).gain_curve() for seed in range(150)]
+    frames = [curve.frame for curve in curves]
+    assert np.mean([curve.pvalue < 0.05 for curve in curves]) <= 0.075
     assert np.mean([((f["lower"] <= 0) & (f["upper"] >= 0)).all() for f in frames]) > 0.9

@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy.stats import norm
+from statsmodels.stats.proportion import proportion_confint
 
-from surrpolicy import policy
+from surrpolicy import maxscore, policy
 from tests.oracles import contrast_fit, design, experiment, gains
 
 FORMULA = "y ~ a | x1 + x2"
@@ -16,6 +18,8 @@ def test_the_papers_interval_and_tests_are_plain_normal_ones():
     oracle, value = sm.OLS(score, np.ones(600)).fit(cov_type="HC0"), results.value_ci(0.1)
     np.testing.assert_allclose(list(value), oracle.conf_int(0.1).iloc[0])
     assert value.test(0.3).pvalue == pytest.approx(2 * norm.sf(abs(score.mean() - 0.3) / value.se))
+    effect = sm.OLS(gains(results), np.ones(600)).fit(cov_type="HC0").conf_int()
+    np.testing.assert_allclose(list(results.value_ci(0.05, "nobody", "everyone")), np.ravel(effect))
     gap = gains(results) * (acts - 0.5)
     t = gap.mean() / gap.std(ddof=0) * np.sqrt(600)
     expected = [2 * norm.sf(abs(t)), norm.cdf(t), norm.sf(t)]
@@ -43,7 +47,32 @@ def test_a_clustered_weighted_mean_has_the_jackknifes_error():
     jackknife = np.array([np.average(gain[rest], weights=data["w"][rest]) for rest in rests])
     assert effect.estimate == pytest.approx(np.average(gain, weights=data["w"]))
     assert effect.se == pytest.approx(np.linalg.norm(jackknife - effect.estimate))
-    assert 2.02 < (effect.upper - effect.estimate) / effect.se < 2.05
+    # The limit on the side away from the skew is Student's, on fewer than 40 degrees of freedom.
+    assert 2.02 < np.abs(np.subtract(list(effect), effect.estimate)).min() / effect.se < 2.05
+
+
+def test_a_rare_events_interval_reaches_as_far_as_wilsons():
+    data = experiment(2000).assign(y=np.arange(2000) % 250 == 0)
+    interval = maxscore("y ~ x1", data, k="linear").fit().value_ci(rule="everyone")
+    wald, wilson = (proportion_confint(8, 2000, method=name) for name in ("normal", "wilson"))
+    assert list(interval) == pytest.approx([wald[0], wilson[1]], rel=0.005)
+    assert interval.test(interval.upper).pvalue == pytest.approx(0.05)
+
+
+@pytest.mark.parametrize("risk", [0.04, 0.1])
+def test_intervals_cover_with_a_handful_of_events_in_one_arm(risk):
+    covered, rng = [], np.random.default_rng(0)
+    for _ in range(200):
+        a = np.arange(400) % 10 == 0
+        y = rng.random(400) < np.where(a, risk, 0.04)
+        data = pd.DataFrame({"y": y, "a": a, "x": rng.random(400)})
+        results = policy("y ~ a | x", data, k="linear", propensity=0.1).fit()
+        given = results.value_ci(rule="everyone", relative_to="nobody")
+        learned, effect = results.value_ci(relative_to="nobody"), risk - 0.04
+        plain = abs(given.estimate - effect) <= 1.96 * given.se
+        covered.append([plain, *(x.lower <= effect <= x.upper for x in (given, learned))])
+    plain, given, learned = np.mean(covered, axis=0)
+    assert plain < 0.93 <= min(given, learned)
 
 
 @pytest.mark.parametrize("share", [0.5, 0.2])

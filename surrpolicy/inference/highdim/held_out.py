@@ -8,14 +8,14 @@ to second order, that adds at most the variance of the part of the score that th
 """
 
 from dataclasses import replace
+from math import hypot
 
 import numpy as np
 
-from surrpolicy.core.objectives import acts, gain
+from surrpolicy.core.objectives import acts
 from surrpolicy.core.rows import Array, Block, Rows
 from surrpolicy.core.wide import Matrix
 from surrpolicy.inference.highdim.solvers import Solver
-from surrpolicy.inference.means import means
 from surrpolicy.inference.value import Assignment, Value, fixed_value
 
 
@@ -32,9 +32,9 @@ def decide_held_out(
 
 def held_out_value(rows: Rows, benchmark: Assignment | None) -> Value:
     """The value of the decisions ``act_held_out``, or their gain over a benchmark."""
-    plain = fixed_value(rows, _held_out, benchmark)
-    reuse = means(rows, _controlled).se[0]
-    return replace(plain, se=float(np.hypot(plain.se, reuse)))
+    plain, reuse = (fixed_value(rows, _held_out, other) for other in (benchmark, _coin))
+    guarded_se = hypot(plain.guarded_se, reuse.guarded_se)
+    return replace(plain, se=hypot(plain.se, reuse.se), guarded_se=guarded_se)
 
 
 def agrees(rows: Rows, benchmark: Assignment) -> bool:
@@ -46,5 +46,5 @@ def _held_out(block: Block) -> Array:
     return block["act_held_out"]
 
 
-def _controlled(block: Block) -> Array:
-    return (gain(block) * (block["act_held_out"] - 0.5))[:, None]
+def _coin(block: Block) -> Array:
+    return np.full(len(block["act_held_out"]), 0.5)

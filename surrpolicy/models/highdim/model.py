@@ -14,6 +14,7 @@ from surrpolicy.formula.redundancy import redundant
 from surrpolicy.formula.study import Study, stack
 from surrpolicy.inference.highdim.geometry import Geometry
 from surrpolicy.inference.highdim.held_out import decide_held_out
+from surrpolicy.inference.twins import with_sampling_odds
 from surrpolicy.models.aipw_problem import Welfare
 from surrpolicy.models.highdim.options import SolverOptions
 from surrpolicy.models.problem import FitOptions, Method, check_study, study_notes
@@ -116,7 +117,7 @@ class HighDimModel:
         }
         record = Record(
             study=study,
-            rows=rows.derive(partial(_by_position, made)),
+            rows=with_sampling_odds(rows).derive(partial(_by_position, made)),
             vocabulary=self._problem.vocabulary,
             labels=self._problem.labels,
             method=options.method,
