@@ -16,10 +16,43 @@ from surrpolicy.formula.variables import Variable
 MOST_FEATURES = 1_200
 _DEGREE = 3
 _TAIL_ROWS = 30
-_UNITS_PER_FREE_TERM = 10
+# The ratio of the two tails' lengths beyond which a cubic cannot follow a logarithm.
+_SKEWED, _MOST_SKEWED = np.exp(1.5), 1e12
 _MOST_INTERACTING = 12
 _MOST_INTERACTING_LEVELS = 4
 _MOST_DENSE_LEVELS = 40
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """A range mapped onto -1 to 1: evenly, or by ``log1p(bend * share)`` of the way along it."""
+
+    start: float
+    end: float
+    bend: float = 0.0
+
+    @classmethod
+    def inner(cls, variable: Variable, rows: Rows) -> list["_Scale"]:
+        """An even scale, and for a skewed covariate the logarithmic one that makes it symmetric."""
+        # Powers run wild on a held-out row beyond the rest, so the last few are held together.
+        values = np.sort(rows.sample[variable.key])
+        tail = max(1, min(len(values) // 100, _TAIL_ROWS * len(values) // rows.n))
+        low, high = values[tail], values[-1 - tail]
+        if low == high:
+            return [cls(variable.low, variable.high)]
+        between = values[(values > low) & (values < high)]
+        if np.count_nonzero(np.diff(between)) > _DEGREE:
+            middle = np.median(between)
+            for start, end in ((low, high), (high, low)):
+                if (ratio := (end - middle) / (middle - start)) > _SKEWED:
+                    return [cls(low, high), cls(start, end, min(ratio, _MOST_SKEWED) ** 2 - 1)]
+        return [cls(low, high)]
+
+    def powers(self, values: Array, degree: int) -> Array:
+        share = np.clip((values - self.start) / (self.end - self.start), 0, 1)
+        if self.bend:
+            share = np.log1p(self.bend * share) / np.log1p(self.bend)
+        return np.polynomial.polynomial.polyvander(2 * share - 1, degree).T
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,29 +60,21 @@ class _Powers:
     """A numeric covariate's polynomials, orthonormal on the sample so that each power is new."""
 
     key: str
-    low: float
-    high: float
+    scale: _Scale
     whitening: Array
 
     @classmethod
-    def learn(cls, variable: Variable, rows: Rows, degree: int) -> "_Powers":
-        sample, low, high = rows.sample, variable.low, variable.high
-        if degree > 1:
-            # Powers run wild on a held-out row beyond the rest, so the last few are held together.
-            values = np.sort(sample[variable.key])
-            tail = max(1, min(len(values) // 100, _TAIL_ROWS * len(values) // rows.n))
-            if values[tail] < values[-1 - tail]:
-                low, high = values[tail], values[-1 - tail]
-        powers = _powers(np.append(sample[variable.key], [low, high]), low, high, degree)
+    def learn(cls, key: str, scale: _Scale, sample: Block, degree: int) -> "_Powers":
+        powers = scale.powers(np.append(sample[key], [scale.start, scale.end]), degree)
         kept, whitening = orthonormalise(powers.T / np.sqrt(powers.shape[1]), 1e-6)
         size = np.count_nonzero(kept == np.arange(len(kept)))
-        return cls(key=variable.key, low=low, high=high, whitening=whitening[:size, 1:size].T)
+        return cls(key=key, scale=scale, whitening=whitening[:size, 1:size].T)
 
     def __len__(self) -> int:
         return len(self.whitening)
 
     def __call__(self, block: Block) -> Array:
-        return self.whitening @ _powers(block[self.key], self.low, self.high, len(self))
+        return self.whitening @ self.scale.powers(block[self.key], len(self))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -76,7 +101,7 @@ class Features:
 
     @classmethod
     def learn(cls, variables: Sequence[Variable], rows: Rows, *, rich: bool) -> "Features":
-        """Linear terms, or if ``rich`` also squares, cubes and products of pairs.
+        """Linear terms, or if ``rich`` also squares, cubes, logarithms and products of pairs.
 
         Among many covariates, only those most related to the outcome or the treatment get cubes and
         products.
@@ -85,15 +110,19 @@ class Features:
         factors: list[_Powers | _Dummies] = []
         sparse, interacting = [], []
         for variable in variables:
+            index = len(factors)
             if variable.levels is None:
                 degree = _DEGREE if variable in leading else 1 + rich
-                factors.append(_Powers.learn(variable, rows, degree))
+                whole = _Scale(variable.low, variable.high)
+                scales = _Scale.inner(variable, rows) if rich else [whole]
+                for scale, most in zip(scales, (degree, degree - 1), strict=False):
+                    factors.append(_Powers.learn(variable.key, scale, rows.sample, most))
             elif len(variable.levels) <= _MOST_DENSE_LEVELS:
                 factors.append(_Dummies(key=variable.key, levels=len(variable.levels)))
             else:
                 sparse.append(_Dummies(key=variable.key, levels=len(variable.levels)))
             if variable in leading:
-                interacting += [(len(factors) - 1, j) for j in range(_linear_width(variable))]
+                interacting += [(index, j) for j in range(_linear_width(variable))]
         products: list[Product] = [
             (),
             *(((i, j),) for i, f in enumerate(factors) for j in range(len(f))),
@@ -106,19 +135,19 @@ class Features:
             )
         return cls(factors=factors, products=products, sparse=sparse)
 
-    def free(self, units: int) -> list[int]:
-        """The linear terms and dummies, if an arm of so many units can fit them without a penalty.
-
-        Shrinking them in both the outcome and the propensity would leave confounding in the scores.
-        """
+    @property
+    def linear(self) -> list[int]:
+        """The positions of the linear terms, the logarithms and the dummies."""
         linear = [
             index
             for index, product in enumerate(self.products)
             if len(product) == 1
             and (product[0][1] == 0 or isinstance(self.factors[product[0][0]], _Dummies))
         ]
-        linear += range(len(self.products), len(self.products) + sum(map(len, self.sparse)))
-        return linear if len(linear) * _UNITS_PER_FREE_TERM <= units else []
+        return [
+            *linear,
+            *range(len(self.products), len(self.products) + sum(map(len, self.sparse))),
+        ]
 
     def __call__(self, block: Block) -> Any:
         n = len(block["position"])
@@ -133,11 +162,6 @@ class Features:
         values = np.column_stack([dense, np.ones((n, len(levels)))])
         edges = np.arange(n + 1) * values.shape[1]
         return csr_array((values.ravel(), columns.ravel(), edges), shape=(n, starts[-1]))
-
-
-def _powers(values: Array, low: float, high: float, degree: int) -> Array:
-    unit = np.clip((values - low) * (2 / (high - low)) - 1, -1, 1)
-    return np.polynomial.polynomial.polyvander(unit, degree).T
 
 
 def _linear_width(variable: Variable) -> int:

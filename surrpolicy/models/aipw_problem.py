@@ -14,15 +14,20 @@ from surrpolicy.formula.features import Features
 from surrpolicy.formula.plain import plain_table
 from surrpolicy.formula.redundancy import redundant
 from surrpolicy.formula.study import LEAST_ROWS, Study
-from surrpolicy.inference.means import means
+from surrpolicy.models.assignment import check_cost, check_known_propensity
 from surrpolicy.models.problem import FitOptions, Scored, check_study
 from surrpolicy.nuisance.aipw import Learners, Scorer, cross_fit
 from surrpolicy.nuisance.folds import TUNING_FOLDS
 from surrpolicy.nuisance.overlap import clipping_bounds, lacks_overlap, with_overlap
+from surrpolicy.nuisance.unpenalised import Unpenalised
 from surrpolicy.report import numbers, vocabulary
 from surrpolicy.results.base import stream
 
 _LEAST_IN_ARM = 10
+_FEW_ROWS = (
+    "An arm is too small to adjust fully for so many covariates, so unless the treatment was "
+    "randomised some confounding may remain."
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -55,7 +60,7 @@ class Welfare:
         return self.arms.control, self.arms.treated
 
     def check(self, study: Study, folds: int = 2) -> None:
-        """Refuse a study that cannot be cross-fitted, or whose known propensity it contradicts."""
+        """Refuse a study that cannot be cross-fitted."""
         low, high = study.coding.tally.ranges["outcome"]
         if low == high:
             raise PolicyError(
@@ -71,24 +76,16 @@ class Welfare:
                     f"{least}."
                 )
 
-    def check_known_propensity(self, study: Study) -> None:
-        """Refuse a known propensity that the share treated contradicts."""
-        if not self._known(study):
-            return
-        result = means(study.rows, partial(_assignment, self.propensity))
-        share, gap = result.estimate
-        # The error under the stated propensity matters when the sample has few of one arm.
-        se = max(result.se[1], np.sqrt((share - gap) * (1 - share + gap) / study.rows.n))
-        if abs(gap) > max(5 * se, 0.1 * min(share, 1 - share)):
-            raise PolicyError(
-                f"The known propensity averages {share - gap:.3f}, but {share:.3f} of the rows "
-                f"used have {self.arms.column} = {self.arms.treated!r}. Give the probability of "
-                "that arm among the two arms compared, or leave propensity= out."
-            )
+    def check_given_columns(self, study: Study) -> None:
+        """Refuse a known propensity or a cost that the assignment contradicts."""
+        if self._known(study):
+            check_known_propensity(study, self.propensity)
+        if self.cost is None:
+            check_cost(study)
 
     def score(self, study: Study, options: FitOptions) -> Scored:
         """Cross-fit the scores, on the rows with overlap if ``trim`` is set."""
-        rows, scorer = self._cross_fit(study, options)
+        rows, scorer, learners = self._cross_fit(study, options)
         notes = []
         if self.trim:
             propensity = rows.gather(itemgetter("propensity"))
@@ -101,9 +98,10 @@ class Welfare:
                 check_study(study)
                 # The refit on fewer rows must not bring back the extremes that were trimmed.
                 nearest = float(np.minimum(propensity, 1 - propensity)[keep].min())
-                rows, scorer = self._cross_fit(study, options, (nearest, 1 - nearest))
+                rows, scorer, learners = self._cross_fit(study, options, (nearest, 1 - nearest))
         if not self._known(study):
             notes += self._check_overlap(rows, _extremes(study), scorer.bounds)
+        notes += [_FEW_ROWS] * learners.free.exposed
         origin = min(rows.sum(self._lowest_payoff)[0]) if options.published else 0.0
         notes = [*self._describe(study, options), *notes]
         return Scored(
@@ -119,11 +117,12 @@ class Welfare:
         known = self._known(study)
         defaults = self.outcome_model is None or (self.propensity_model is None and not known)
         features = Features.learn(variables if defaults else [], rows, rich=not options.published)
+        linear = [] if options.published or self.outcome_model is not None else features.linear
         users = self.outcome_model is not None or self.propensity_model is not None
         return Learners(
             features=features,
             known_propensity=known,
-            free=() if options.published else features.free(min(_units(study))),
+            free=Unpenalised.afford(linear, _units(study), confounded=not known),
             outcome_model=self.outcome_model,
             propensity_model=self.propensity_model,
             table=plain_table(study.covariates, rows) if users else None,
@@ -131,7 +130,7 @@ class Welfare:
 
     def _cross_fit(
         self, study: Study, options: FitOptions, bounds: tuple[float, float] | None = None
-    ) -> tuple[Rows, Scorer]:
+    ) -> tuple[Rows, Scorer, Learners]:
         self.check(study, options.fold_count)
         rows, known = options.threaded(study.rows), self._known(study)
         learners = self._learners(study, rows, options)
@@ -149,7 +148,7 @@ class Welfare:
             propensity=self.propensity,
             whole=options.published,
         )
-        return rows.derive(scorer), scorer
+        return rows.derive(scorer), scorer, learners
 
     def _lowest_payoff(self, block: Block) -> Sums:
         outcome = -block["outcome"] if self.minimize else block["outcome"]
@@ -233,12 +232,6 @@ def _model_name(estimator: Any, default: str) -> str:
 def _units_by_arm(block: Block) -> Sums:
     arms = np.column_stack([~block["treated"], block["treated"]]).astype(int)
     return tuple(np.count_nonzero(by_unit(block, arms), axis=0))
-
-
-def _assignment(propensity: float | None, block: Block) -> Array:
-    treated = 1.0 * block["treated"]
-    known = block["known_propensity"] if propensity is None else propensity
-    return np.array([treated, treated - known]).T
 
 
 def _count_outside(ranges: list[tuple[float, float]], block: Block) -> Sums:

@@ -167,7 +167,7 @@ class WelfareOptions:
         )
         check_clusters(study)
         problem.check(study)
-        problem.check_known_propensity(study)
+        problem.check_given_columns(study)
         return study, problem
 
     def _check(self, request: Request) -> None:

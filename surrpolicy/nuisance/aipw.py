@@ -11,6 +11,7 @@ from surrpolicy.core.rows import Array, Block, Rows
 from surrpolicy.nuisance.estimators import Learning, cross_predict
 from surrpolicy.nuisance.folds import Folds
 from surrpolicy.nuisance.penalised import Features, Training, expit, fit_penalised
+from surrpolicy.nuisance.unpenalised import NONE, Unpenalised
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -22,7 +23,7 @@ class Learners:
 
     features: Features
     known_propensity: bool
-    free: Sequence[int] = ()
+    free: Unpenalised = NONE
     outcome_model: Any = None
     propensity_model: Any = None
     table: Any = None

@@ -17,6 +17,7 @@ from surrpolicy.core.basis import weighted_gram
 from surrpolicy.core.rows import Array, Block, Rows, Sums, take, weighted, weights
 from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.nuisance.folds import TUNING_FOLDS, Folds
+from surrpolicy.nuisance.unpenalised import NONE, Unpenalised
 
 # A dense or SciPy sparse matrix whose first column is 1.
 Features = Callable[[Block], Any]
@@ -31,16 +32,13 @@ _NEAR = 0.5
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Training:
-    """The training sets: ``uses[t, f]`` says whether set t holds fold f.
-
-    The outcome models do not penalise the features listed in ``free``.
-    """
+    """The training sets: ``uses[t, f]`` says whether set t holds fold f."""
 
     rows: Rows
     features: Features
     folds: Folds
     uses: Array
-    free: Sequence[int] = ()
+    free: Unpenalised = NONE
 
 
 @single_threaded_blas
@@ -58,8 +56,10 @@ def fit_penalised(training: Training, wanted: Collection[str]) -> dict[str, Arra
     gram, linear = (np.tensordot(training.uses, cells, axes=1) for cells in sums)
     coef = {}
     if "mu0" in wanted:
-        by_arm = (np.concatenate([x[:, :, 0], x[:, :, 1]]) for x in (gram, linear))
-        fitted = _tuned_lasso(*by_arm, free=training.free)
+        arm_gram, arm_linear = (np.concatenate([x[:, :, 0], x[:, :, 1]]) for x in (gram, linear))
+        start = np.tile(training.free.shared_slopes(gram, linear), (2, 1))
+        arm_linear -= (arm_gram @ start[:, None, :, None])[..., 0]
+        fitted = start + _tuned_lasso(arm_gram, arm_linear, free=training.free.each)
         fitted[:, 0] += origin
         coef["mu0"], coef["mu1"] = np.split(fitted, 2)
     if "propensity" in wanted:
@@ -93,6 +93,8 @@ def _tuned_logit(training: Training, gram: Array, treated: Array) -> Array:
     coef[:, :1] = np.log(share / (1 - share))
     hessian = gram * (share * (1 - share))[..., None, None]
     score = treated - gram[:, :, 0] * share[..., None]
+    # Later expansions have seen the held-out rows, which with too few would talk the penalty down.
+    tunings = _MOST_TUNINGS if (total * np.minimum(share, 1 - share)).min() > coef.shape[1] else 1
     change = np.inf
     for step in range(_MOST_LOGIT_STEPS):
         if step:
@@ -100,7 +102,7 @@ def _tuned_logit(training: Training, gram: Array, treated: Array) -> Array:
                 partial(_logit_sums, training.features, training.folds, training.uses, coef)
             )
         linear = score + (hessian @ coef[:, None, :, None])[..., 0]
-        if change > _NEAR and step < _MOST_TUNINGS:
+        if change > _NEAR and step < tunings:
             penalty = lasso.cross_validate(hessian, linear, mass, grid)
         whole = hessian.sum(axis=1)
         move = lasso.solve(whole, linear.sum(axis=1), (penalty * total)[..., None])[..., 0] - coef

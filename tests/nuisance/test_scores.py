@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from scipy.optimize import brentq
 from scipy.special import expit
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -14,6 +15,7 @@ from surrpolicy import PolicyError, policy
 from surrpolicy.core.rows import Rows
 from surrpolicy.nuisance.folds import Folds
 from surrpolicy.nuisance.penalised import Training, fit_penalised
+from surrpolicy.nuisance.unpenalised import Unpenalised
 from surrpolicy.results.base import stream
 from tests.oracles import experiment, gains
 
@@ -162,3 +164,62 @@ def test_a_categorical_control_undoes_stratified_assignment(levels):
     data = pd.DataFrame({"y": y, "a": a, "x": rng.random(12_000), "stratum": stratum})
     effect = policy("y ~ a | x | C(stratum)", data).fit().value_ci(0.01, "nobody", "everyone")
     assert effect.lower < 0.5 < effect.upper < 0.6
+
+
+def average_effect(formula, data, **options):
+    results = policy(formula, data, k="linear", **options).fit()
+    return results.value_ci(rule="everyone", relative_to="nobody")
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("shape", [np.log, np.sqrt, lambda income: np.minimum(income, 50)])
+def test_a_skewed_confounder_needs_no_transform(shape, sign):
+    rng = np.random.default_rng(0)
+    level = rng.normal(size=20_000)
+    income, a = np.exp(1.5 * level), rng.logistic(size=20_000) < 0.8 * level
+    y = shape(income) / shape(income).std() + rng.normal(size=20_000)
+    data = pd.DataFrame({"y": y, "a": a, "x": rng.random(20_000), "income": 100 + sign * income})
+    effect = average_effect("y ~ a | x | income", data)
+    assert abs(effect.estimate) < 3 * effect.se < 0.06
+
+
+def many_controls(rng, n, count, pull, odds=1.0):
+    x = rng.normal(size=(n, count))
+    index = x.sum(axis=1) / np.sqrt(count)
+    a = rng.logistic(size=n) < pull * index + np.log(odds)
+    data = pd.DataFrame(x).add_prefix("x")
+    formula = "y ~ a | x0 | " + " + ".join(data.columns[1:])
+    return formula, data.assign(a=a, y=index * (1 + a) + rng.normal(size=n))
+
+
+@pytest.mark.filterwarnings("ignore::surrpolicy.OverlapWarning")
+@pytest.mark.parametrize(("n", "odds"), [(200, 1), (90, 1), (400, 0.12)])
+def test_many_faint_confounders_leave_no_bias_in_a_small_study(n, odds):
+    rng = np.random.default_rng(0)
+    studies = [many_controls(rng, n, 12, 0.6, odds) for _ in range(25)]
+    naive = np.mean([np.diff(data.groupby("a")["y"].mean()) for _, data in studies])
+    assert abs(np.mean([average_effect(*study).estimate for study in studies])) < naive / 5
+
+
+def test_the_summary_says_when_an_arm_is_too_small_to_adjust():
+    formula, data = many_controls(np.random.default_rng(0), 300, 20, 0, odds=0.1)
+    for options, said in (({}, True), ({"propensity": 1 / 11}, False)):
+        text = " ".join(str(policy(formula, data, k="linear", **options).fit().summary()).split())
+        assert ("confounding may remain" in text) == said
+
+
+def test_shared_slopes_are_least_squares_with_a_dummy_for_the_arm():
+    _, data = many_controls(np.random.default_rng(0), 100, 3, 1)
+    matrix = sm.add_constant(data[["x0", "x1", "x2"]].to_numpy())
+    arms = [(matrix[rows], data["y"][rows]) for rows in (~data["a"], data["a"])]
+    gram, linear = np.array([[[x.T @ x for x, _ in arms]]]), np.array([[[y @ x for x, y in arms]]])
+    oracle = sm.OLS(data["y"], np.column_stack([matrix, data["a"]])).fit().params.to_numpy()
+    slopes = Unpenalised(shared=[1, 2, 3]).shared_slopes(gram, linear)
+    np.testing.assert_allclose(slopes, [[0, *oracle[1:4]]])
+
+
+@pytest.mark.filterwarnings("ignore::surrpolicy.OverlapWarning")
+def test_the_propensity_of_a_small_trial_does_not_run_away():
+    rng = np.random.default_rng(0)
+    errors = [average_effect(*many_controls(rng, 100, 10, 0)).se for _ in range(60)]
+    assert max(errors) < 3 * np.median(errors)
