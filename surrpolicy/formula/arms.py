@@ -15,7 +15,7 @@ from surrpolicy.formula.columns import Values, as_labels, clean
 Key = float | str
 _MOST_ARMS = 100
 _WORDS = {"true": 1.0, "false": 0.0}
-_YES_AND_NO: list[tuple[Key, Key]] = [
+YES_AND_NO: list[tuple[Key, Key]] = [
     (1.0, 0.0),
     (1.0, -1.0),
     ("yes", "no"),
@@ -114,7 +114,7 @@ class ArmChoice:
             return (
                 keys["treated"] if "treated" in keys else (labels.keys() - {keys["control"]}).pop()
             )
-        for yes, no in _YES_AND_NO:
+        for yes, no in YES_AND_NO:
             if labels.keys() == {yes, no}:
                 return yes
         remedy = "Say which with treated=." if self.role == "treatment" else "Recode it as 1 and 0."

@@ -1,11 +1,9 @@
 """Rules that a user brings, as each row's probability of being acted on."""
 
-import ast
 import re
 from collections.abc import Callable, Mapping
-from copy import deepcopy
-from dataclasses import dataclass, replace
-from functools import partial, reduce
+from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -13,16 +11,17 @@ import numpy as np
 import pandas as pd
 
 from surrpolicy.core.rows import Array, Block, Rows
-from surrpolicy.errors import PolicyError, listing, suggestion
-from surrpolicy.formula.arms import is_label, key_of
-from surrpolicy.formula.code import column_name, invoke
+from surrpolicy.errors import PolicyError, listing
+from surrpolicy.formula.arms import YES_AND_NO, is_label, key_of
 from surrpolicy.formula.columns import as_labels, as_numbers, column, normalise
-from surrpolicy.formula.expression import Term, parse_term
+from surrpolicy.formula.condition import parse_condition
+from surrpolicy.formula.expression import Term
+from surrpolicy.formula.labels import check_labels
 from surrpolicy.formula.request import is_dask
-from surrpolicy.formula.split import STRING, Parser, caller_scope, syntax_tree
+from surrpolicy.formula.split import Parser
 from surrpolicy.formula.study import RowFunction, Study, align, shape_of
 
-_STRING_OR_OPERATOR = re.compile(f"({STRING.pattern})|[&|]")
+_PROBED_ROWS = 200
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,6 +50,10 @@ class Benchmarks:
     named: Mapping[str, tuple[str, float]]
     labels: tuple[Any, Any]
 
+    @property
+    def _lazy(self) -> bool:
+        return is_dask(self.study.data)
+
     def attach(self, rows: Rows, given: Any, key: str) -> tuple[Rows, Benchmark]:
         """The benchmark, and the rows with any column that it needs."""
         if isinstance(given, str) and (word := given.strip().casefold()) in self.named:
@@ -66,13 +69,13 @@ class Benchmarks:
     def _reader(self, given: Any) -> tuple[str, RowFunction]:
         if isinstance(given, str):
             self._check_known_beforehand(term := self._condition(given))
-            name, source = given, partial(_evaluate, term)
+            name, source = given, partial(_evaluate, term, self._lazy)
         elif hasattr(given, "acts"):
-            name, source = "given rule", partial(_call, given.acts, True)
+            name, source = "given rule", partial(_call, self._as_here(given), True)
         elif callable(given):
             name = getattr(given, "__name__", "<")
             name, source = "given function" if "<" in name else name, partial(_call, given, False)
-        elif is_dask(self.study.data):
+        elif self._lazy:
             raise PolicyError("With a Dask frame, give a benchmark as a condition or a function.")
         elif np.iterable(given):
             name, source = (
@@ -81,22 +84,32 @@ class Benchmarks:
             )
         else:
             raise PolicyError(f"{given!r} is not a benchmark. {self._choices()}")
-        return name, partial(_chances, name, source, self.labels)
+        chances = partial(_chances, name, source, self.labels)
+        return name, partial(_row_by_row, name, chances) if self._lazy else chances
 
     def _condition(self, text: str) -> Term:
         columns = self.study.data.columns
         if text in columns:
             return Term.of_column(text)
-        Parser(columns, {}).check_quoting(text)
         if re.fullmatch(r"[\w\s]*", text) and not re.search(r"\b(not|and|or|in)\b", text):
+            Parser(columns, {}).check_quoting(text)
             raise PolicyError(f"{text!r} is neither a benchmark nor a column. {self._choices()}")
-        # As in DataFrame.query, & and | bind more loosely than comparisons.
-        spelled = _STRING_OR_OPERATOR.sub(lambda m: m[1] or {"&": " and ", "|": " or "}[m[0]], text)
-        tree = _Elementwise().visit(syntax_tree(spelled))
-        rows = None if is_dask(self.study.data) else len(self.study.data)
-        if rows is not None:
-            _check_labels(syntax_tree(spelled), self.study.data)
-        return replace(parse_term(tree, columns, caller_scope(), rows), name=text)
+        term = parse_condition(text, columns, None if self._lazy else len(self.study.data))
+        check_labels(term.labels, self.study.data)
+        return term
+
+    def _as_here(self, rule: Any) -> Callable[[pd.DataFrame], pd.Series]:
+        """Whether a saved rule takes this study's action, which may be its other one."""
+        own, theirs = (tuple(map(key_of, labels)) for labels in (self.labels, rule.labels))
+        if theirs == own[::-1]:
+            return partial(_opposite, rule.acts)
+        if theirs != own and not all(pair[::-1] in YES_AND_NO for pair in (own, theirs)):
+            raise PolicyError(
+                f"The given rule chooses between {listing(rule.labels)}, but here the actions are "
+                f"{listing(self.labels)}. If its {rule.labels[1]!r} means {self.labels[1]!r}, pass "
+                "rule.acts."
+            )
+        return rule.acts
 
     def _check_known_beforehand(self, term: Term) -> None:
         """Doubly robust scores value only rules that look at neither treatment nor outcome."""
@@ -117,48 +130,7 @@ class Benchmarks:
         )
 
 
-def _check_labels(tree: ast.expr, frame: pd.DataFrame) -> None:
-    """Refuse a misspelt label, which would quietly match no row."""
-    for node in ast.walk(tree):
-        match node:
-            case ast.Compare(left, [ast.Eq() | ast.NotEq() | ast.In() | ast.NotIn()], [right]):
-                name = column_name(left)
-                typed = [getattr(part, "value", None) for part in getattr(right, "elts", [right])]
-                words = [word for word in typed if isinstance(word, str)]
-                if not words or name not in frame.columns:
-                    continue
-                if isinstance(values := normalise(column(frame, name), name), pd.Categorical):
-                    for word in (word for word in words if word not in values.categories):
-                        hint = suggestion(word, values.categories)
-                        raise PolicyError(f"{name!r} has no label {word!r}. {hint}")
-
-
-class _Elementwise(ast.NodeTransformer):
-    """Makes ``and``, ``or``, ``not``, ``in`` and chained comparisons work row by row."""
-
-    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
-        join = partial(invoke, "both" if isinstance(node.op, ast.And) else "either")
-        return reduce(join, map(self.visit, node.values))
-
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        if isinstance(node.op, ast.Not):
-            return invoke("negation", self.visit(node.operand))
-        return self.generic_visit(node)
-
-    def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        sides = [self.visit(side) for side in (node.left, *node.comparators)]
-        links = map(_link, deepcopy(sides), node.ops, sides[1:])
-        return reduce(partial(invoke, "both"), links)
-
-
-def _link(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> ast.expr:
-    if not isinstance(operator, ast.In | ast.NotIn):
-        return ast.Compare(left, [operator], [right])
-    match = invoke("among", left, right)
-    return invoke("negation", match) if isinstance(operator, ast.NotIn) else match
-
-
-def _evaluate(term: Term, frame: pd.DataFrame, kept: Array) -> pd.Series:
+def _evaluate(term: Term, partition: bool, frame: pd.DataFrame, kept: Array) -> pd.Series:
     if term.code is None:
         return column(frame, term.columns[0])[kept]
     sources = {name: normalise(column(frame, name), name)[kept] for name in term.columns}
@@ -168,6 +140,8 @@ def _evaluate(term: Term, frame: pd.DataFrame, kept: Array) -> pd.Series:
                 f"The benchmark {term.name!r} needs {name!r}, which is missing in {gaps:,} of the "
                 f"rows used. Say what to do with them, as in {name}.fillna(0)."
             )
+    if partition:
+        term.check_rowwise(sources)
     values = term.evaluate(sources)
     return pd.Series(values == 1 if np.isin(values, (0, 1)).all() else values)
 
@@ -175,8 +149,34 @@ def _evaluate(term: Term, frame: pd.DataFrame, kept: Array) -> pd.Series:
 def _call(
     function: Callable[[Any], Any], only_kept: bool, frame: pd.DataFrame, kept: Array
 ) -> pd.Series:
-    # A copy, so that a function that edits its argument harms nothing.
-    return _pick(function(frame[kept] if only_kept else frame.copy()), frame, kept)
+    try:
+        # A copy, so that a function that edits its argument harms nothing.
+        values = function(frame[kept] if only_kept else frame.copy())
+    except PolicyError:
+        raise
+    except Exception as error:  # The user's code may raise anything.
+        raise PolicyError(
+            f"The benchmark's function raised {error!r}. It is given a whole frame, not a row, as "
+            "in lambda data: data.edu < 12."
+        ) from error
+    return _pick(values, frame, kept)
+
+
+def _opposite(acts: Callable[[pd.DataFrame], pd.Series], frame: pd.DataFrame) -> pd.Series:
+    return ~acts(frame)
+
+
+def _row_by_row(name: str, chances: RowFunction, frame: pd.DataFrame, kept: Array) -> Array:
+    """A partition's chances, refused if they shift when its like rows stand alone."""
+    whole, used = chances(frame, kept), np.flatnonzero(kept)
+    for extreme in {whole.min(), whole.max()}:
+        like = used[whole == extreme][:_PROBED_ROWS]
+        if not np.allclose(chances(frame.iloc[like], np.ones(len(like), bool)), extreme):
+            raise PolicyError(
+                f"The benchmark {name!r} depends on the other rows, or on chance, so it would vary "
+                "with the partitions of a Dask frame. Make it a column first."
+            )
+    return whole
 
 
 def _pick(values: Any, frame: pd.DataFrame, kept: Array) -> pd.Series:

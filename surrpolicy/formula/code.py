@@ -23,6 +23,10 @@ COLUMNS = "_columns"
 _OPERATORS: dict[type, str] = {
     ast.Eq: "equal",
     ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
     ast.BitAnd: "both",
     ast.BitOr: "either",
     ast.Invert: "negation",
@@ -178,6 +182,11 @@ class Binder(ast.NodeTransformer):
                     return invoke(_OPERATORS[type(op)], left, right)
             case ast.UnaryOp(ast.Invert(), operand):
                 return invoke("negation", operand)
+            case ast.Call(ast.Attribute(ast.Subscript() as values, "isin"), [wanted], []):
+                return invoke("among", values, wanted)
+            case ast.Call(ast.Attribute(ast.Subscript() as values, "between"), [low, high], []):
+                ends = invoke("less_equal", low, values), invoke("less_equal", values, high)
+                return invoke("both", *ends)
         return node
 
     def _column(self, name: Any) -> ast.AST:

@@ -4,6 +4,7 @@ import datetime
 import json
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Hashable, Iterable
 from decimal import Decimal
 from keyword import iskeyword
@@ -23,7 +24,14 @@ Values: TypeAlias = "Array | pd.Categorical"
 MOST_LEVELS = 1_000
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DATES = (datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime64)
-_NUMBER_TEXT = re.compile(r"[\s$€£¥(+\u2212-]*[.,]?\d[\d.,\s'\u2019]*([eE][+-]?\d+)?[\s%)$€£-]*")
+_DIGITS = r"[.,]?\d[\d.,\s'\u2019]*([eE][+-]?\d+)?"
+_MONEY = (
+    r"[$¢-¥\u09f3\u0e3f\u20a0-\u20c0]|(US|NZ|HK|[ACRS])\$|Rs\.?|Rp|K[Ss]h|kr\.?"
+    "|USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|BRL|MXN|ZAR|KES|NGN|SEK|NOK|DKK"
+)
+_NUMBER_TEXT = re.compile(rf"([\s(+\u2212-]|{_MONEY})*{_DIGITS}([\s%)-]|{_MONEY})*")
+_QUANTITY_TEXT = re.compile(rf"-?{_DIGITS}(?P<unit>[^\W\d]+)\.?")
+_FEW_QUANTITIES = 8
 _DATE_TEXT = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.]\d\d?[-/.]|[- ]?[A-Za-z]{3,9}[- ]?)(\d\d){1,2}"
     r"|[A-Za-z]{3,9} \d\d?, \d{4})([ T]\d.*)?"
@@ -62,12 +70,15 @@ def normalise(series: pd.Series, name: Hashable) -> Values:
     if not declared and (types.is_numeric_dtype(series.dtype) or types.is_bool_dtype(series.dtype)):
         return series.to_numpy(dtype=float, na_value=np.nan, copy=True)
     codes, distinct = _factorize(series, name)
-    if types.infer_dtype(distinct) in _NUMBERS:
-        numbers = distinct.astype(float)
-        if not (
-            declared and 2 < len(numbers) <= MOST_LEVELS and (numbers == numbers.round()).all()
-        ):
-            return np.append(numbers, np.nan)[codes]
+    if not len(distinct) and isinstance(series.dtype, pd.StringDtype):
+        return pd.Categorical.from_codes(codes, pd.Index([], dtype=object))
+    if types.infer_dtype(distinct) in _NUMBERS and not (declared and _are_codes(series)):
+        return np.append(distinct.astype(float), np.nan)[codes]
+    if raw := [value for value in distinct if isinstance(value, bytes)]:
+        raise PolicyError(
+            f"{name!r} holds bytes, such as {raw[0]!r}. Read the file with encoding=, or convert "
+            "the column with .str.decode."
+        )
     if dates := [value for value in distinct if isinstance(value, _DATES)]:
         raise _date_error(name, dates)
     merged, labels = pd.factorize(np.array([clean(value) for value in distinct], dtype=object))
@@ -92,8 +103,9 @@ def group_codes(series: pd.Series, name: Hashable) -> Array:
     """A float code for each distinct label, exact for any id, and NaN where it is missing."""
     codes, distinct = _factorize(series, name)
     if types.infer_dtype(distinct) not in _NUMBERS:
-        texts = [clean(str(label)) for label in distinct]
+        texts = [clean(re.sub(r"^(\s*\d+)\.0\s*$", r"\1", str(label))) for label in distinct]
         texts = [None if text == "." else text for text in texts]
+        _check_spellings(texts, name, "number them with pd.factorize")
         codes = np.append(pd.factorize(np.array(texts, dtype=object))[0], -1)[codes]
     return np.where(codes < 0, np.nan, codes)
 
@@ -134,20 +146,24 @@ def check_not_numbers(labels: Collection[float | str], name: Hashable) -> None:
     texts = [label for label in labels if isinstance(label, str)]
     if 2 * sum(bool(_DATE_TEXT.fullmatch(text)) for text in texts) > len(labels):
         raise _date_error(name, texts)
-    if texts and _mostly_numbers(labels):
+    if texts and (_mostly_numbers(labels) or _mostly_one_unit(texts)):
         raise _text_error(name, texts, f" If categories are meant, write C({quoted(name)}).")
 
 
 def check_categories(labels: Collection[float | str], name: Hashable) -> None:
     """Refuse labels that are numbers or dates, or that look like one label typed twice."""
     check_not_numbers(labels, name)
+    _check_spellings(labels, name, f"write C({quoted(name)})")
+
+
+def _check_spellings(labels: Iterable[object], name: Hashable, otherwise: str) -> None:
     spellings: dict[str, str] = {}
     for text in (label for label in labels if isinstance(label, str)):
         folded = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
         if (other := spellings.setdefault(folded, text)) != text:
             raise PolicyError(
                 f"{name!r} has the labels {other!r} and {text!r}, which look like one typed twice. "
-                f"Spell them alike, or write C({quoted(name)}) if they are different categories."
+                f"Spell them alike, or {otherwise} if they are different."
             )
 
 
@@ -158,6 +174,21 @@ def quoted(name: Hashable) -> str:
     # Python rewrites some letters in a bare name, such as the micro sign.
     plain = name.isidentifier() and not iskeyword(name) and unicodedata.is_normalized("NFKC", name)
     return name if plain else f"Q({json.dumps(name, ensure_ascii=False)})"
+
+
+def _are_codes(series: pd.Series) -> bool:
+    """Judged by the dtype, since a subset or a partition may hold few of its categories."""
+    known = series.cat.categories
+    numbers = known.to_numpy(dtype=float) if types.infer_dtype(known) in _NUMBERS else np.zeros(0)
+    return len(numbers) > 2 and bool((numbers == numbers.round()).all())
+
+
+def _mostly_one_unit(texts: Collection[str]) -> bool:
+    """Whether many labels read like ``"12 years"``. A few such may well be categories."""
+    found = filter(None, map(_QUANTITY_TEXT.fullmatch, texts))
+    units = Counter(match["unit"].casefold().removesuffix("s") for match in found)
+    del units["th"]
+    return max(units.values(), default=0) > max(_FEW_QUANTITIES, len(texts) / 2)
 
 
 def _mostly_numbers(labels: Collection[float | str]) -> bool:

@@ -1,6 +1,6 @@
 """A study on a Dask DataFrame. The client sees only tallies, sums and the fixed sample."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -72,6 +72,7 @@ class DaskStudy(Study):
         """Survey the partitions, agree on one coding, and draw the sample."""
         terms = [*reader.covariates, *reader.numbers.values(), *filter(None, [reader.binary])]
         needed = {name: None for term in terms for name in term.columns}
+        frame = _with_known_categories(frame, needed)
         partitions = frame[list(needed)].to_delayed()
         tallies = compute([delayed(partial(_survey, reader))(part) for part in partitions])
         coding = Coding.agree(reader, reduce(add, tallies))
@@ -111,6 +112,15 @@ class DaskStudy(Study):
         ]
         meta = pd.DataFrame(columns=list(names), index=self.data._meta.index, dtype=float)
         return dd.from_delayed(parts, meta=meta, verify_meta=False)
+
+
+def _with_known_categories(frame: Any, names: Iterable[Hashable]) -> Any:
+    """One list of categories for all partitions, so that they all read a column alike."""
+    frame = frame.copy()
+    for name in names:
+        if isinstance(frame[name].dtype, pd.CategoricalDtype) and not frame[name].cat.known:
+            frame[name] = frame[name].cat.as_known()
+    return frame
 
 
 def _rows(loaders: Sequence[tuple[_Loader, Any, int]], n: int) -> _PartitionRows:

@@ -21,6 +21,7 @@ from surrpolicy.formula.columns import (
     quoted,
     require_column,
 )
+from surrpolicy.formula.labels import Label, named_labels
 
 _HANDLE_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
 _PROBED_ROWS = 200
@@ -32,7 +33,7 @@ class Term:
 
     ``categorical`` and ``reference`` come from ``C()``. ``component`` picks one column of code that
     makes several, as ``bs()`` does. ``optional`` are the columns whose gaps the code itself
-    handles.
+    handles, and ``labels`` the text that it looks for in them.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Term:
     reference: float | str | None = None
     component: int | None = None
     optional: tuple[Hashable, ...] = ()
+    labels: tuple[Label, ...] = ()
 
     @classmethod
     def of_column(cls, name: Hashable) -> "Term":
@@ -123,7 +125,10 @@ class Term:
 
 def _series(values: Values) -> pd.Series:
     if isinstance(values, pd.Categorical):
-        return pd.Series(np.asarray(values, dtype=object), dtype=object).infer_objects()
+        labels = pd.Series(np.asarray(values, dtype=object), dtype=object)
+        # Text that is missing on every row at hand must not turn into numbers.
+        text = all(isinstance(label, str) for label in values.categories)
+        return labels if text else labels.infer_objects()
     return pd.Series(values, copy=True)
 
 
@@ -144,6 +149,7 @@ def parse_term(
         require_column(bare, columns)
         return Term(name=name if options else str(bare), columns=(bare,), **options)
     binder, handled = Binder(columns, scope, rows), _with_gaps_handled(tree)
+    labels = tuple(label for label in named_labels(tree) if label[0] in columns)
     code = binder.bind(tree)
     if not binder.used:
         for word in binder.names:
@@ -152,8 +158,14 @@ def parse_term(
         typed = {str(node.value) for node in ast.walk(tree) if isinstance(node, ast.Constant)}
         hint = "".join(f" Write the column as {quoted(c)}." for c in columns if str(c) in typed)
         raise PolicyError(f"{name!r} uses no column of the data.{hint}")
-    optional = tuple(column for column in binder.used if column in handled)
-    return Term(name=name, columns=tuple(binder.used), code=code, optional=optional, **options)
+    options["optional"] = tuple(column for column in binder.used if column in handled)
+    return Term(
+        name=name,
+        columns=tuple(binder.used),
+        code=code,
+        labels=labels,
+        **options,
+    )
 
 
 def _with_gaps_handled(tree: ast.expr) -> set[Hashable]:

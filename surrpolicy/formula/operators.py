@@ -1,4 +1,4 @@
-"""``==`` and the logical operators on columns, refusing what NumPy would quietly get wrong."""
+"""Comparisons and logic on columns, mending or refusing what NumPy would quietly get wrong."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,7 +14,7 @@ BRACKETS = "Put each comparison in brackets, as in (x > 0) & (z < 1)"
 def equal(left: Any, right: Any) -> Any:
     """``==``."""
     _check_comparable(left, right)
-    return left == right
+    return _as_typed(left) == _as_typed(right)
 
 
 def not_equal(left: Any, right: Any) -> Any:
@@ -22,11 +22,31 @@ def not_equal(left: Any, right: Any) -> Any:
     return np.logical_not(equal(left, right))
 
 
+def less(left: Any, right: Any) -> Any:
+    """``<``."""
+    return _as_typed(left) < _as_typed(right)
+
+
+def less_equal(left: Any, right: Any) -> Any:
+    """``<=``."""
+    return _as_typed(left) <= _as_typed(right)
+
+
+def greater(left: Any, right: Any) -> Any:
+    """``>``."""
+    return less(right, left)
+
+
+def greater_equal(left: Any, right: Any) -> Any:
+    """``>=``."""
+    return less_equal(right, left)
+
+
 def among(left: pd.Series, right: Iterable[Any]) -> Any:
     """``in``."""
     wanted = [right] if isinstance(right, str) else list(right)
     _check_comparable(left, np.array(wanted, dtype=object))
-    return left.isin(wanted)
+    return _as_typed(left).isin(list(map(_as_typed, wanted)))
 
 
 def both(left: Any, right: Any) -> Any:
@@ -42,6 +62,19 @@ def either(left: Any, right: Any) -> Any:
 def negation(operand: Any) -> Any:
     """``~``."""
     return np.logical_not(_truth(operand))
+
+
+def _as_typed(side: Any) -> Any:
+    """Single-precision numbers as the short decimals behind them, so that Stata's 0.2 is 0.2."""
+    if np.asarray(side).dtype.kind != "f":
+        return side
+    values = np.asarray(side, float)
+    with np.errstate(all="ignore"):
+        single = values.astype(np.float32)
+        scale = 10 ** np.clip(6 - np.floor(np.log10(np.abs(values))), 0, 22)
+        short = np.round(values * scale) / scale
+        typed = np.where((single == values) & (short.astype(np.float32) == single), short, values)
+    return pd.Series(typed, side.index) if isinstance(side, pd.Series) else typed[()]
 
 
 def _truth(values: Any) -> Any:

@@ -21,13 +21,12 @@ from surrpolicy.formula.expression import Term
 
 _ONE = "abs ceil exp expm1 floor log log10 log1p log2 negative sign sqrt square cbrt"
 _ONE += " arcsinh sin cos tanh isnan logical_not"
-_TWO = "add subtract multiply divide floor_divide mod power minimum maximum"
-_TWO += " less less_equal greater greater_equal logical_and logical_or"
+_TWO = "add subtract multiply divide floor_divide mod power minimum maximum logical_and logical_or"
+_COMPARISONS = "equal not_equal less less_equal greater greater_equal"
 OPERATIONS: dict[str, tuple[Callable[..., Any], int]] = {
     **{name: (getattr(np, name), 1) for name in _ONE.split()},
     **{name: (getattr(np, name), 2) for name in _TWO.split()},
-    "equal": (operators.equal, 2),
-    "not_equal": (operators.not_equal, 2),
+    **{name: (getattr(operators, name), 2) for name in _COMPARISONS.split()},
     "and": (operators.both, 2),
     "or": (operators.either, 2),
     "not": (operators.negation, 1),
@@ -43,10 +42,6 @@ _SYNTAX = {
     ast.Mod: "mod",
     ast.Pow: "power",
     ast.USub: "negative",
-    ast.Lt: "less",
-    ast.LtE: "less_equal",
-    ast.Gt: "greater",
-    ast.GtE: "greater_equal",
 }
 # On text these repeat or format it, so that a short file could ask for any amount of memory.
 _NOT_ON_TEXT = {"multiply", "mod", "square", "power"}
@@ -117,7 +112,7 @@ def _convert(node: ast.expr, scope: Mapping[str, Any]) -> Any:
             name == COLUMNS
         ):
             return {"column": key}
-        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+        case ast.BinOp(left, op, right):
             return _apply(_SYNTAX[type(op)], _convert(left, scope), _convert(right, scope))
         case ast.UnaryOp(op, operand):
             return _apply(_SYNTAX[type(op)], _convert(operand, scope))

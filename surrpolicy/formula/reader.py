@@ -47,10 +47,8 @@ class Tally:
     def __add__(self, other: "Tally") -> "Tally":
         ranges, levels = {**self.ranges}, {**self.levels}
         for key, (low, high) in other.ranges.items():
-            ranges[key] = (
-                min(low, ranges.get(key, (low,))[0]),
-                max(high, ranges.get(key, (high,))[-1]),
-            )
+            least, most = ranges.get(key, (low, high))
+            ranges[key] = np.fmin(low, least), np.fmax(high, most)
         for key, counts in other.levels.items():
             levels[key] = levels.get(key, Counter()) + counts
         summed = ("n", "weight", "missing", "left_out", "arms", "all_arms")

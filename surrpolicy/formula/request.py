@@ -13,6 +13,7 @@ from surrpolicy.errors import PolicyError, check_choice, listing, suggestion
 from surrpolicy.formula.arms import ArmChoice
 from surrpolicy.formula.columns import require_column
 from surrpolicy.formula.expression import Term
+from surrpolicy.formula.labels import check_labels
 from surrpolicy.formula.reader import Reader
 from surrpolicy.formula.split import Covariates, Parser, caller_scope, mentioned_names
 from surrpolicy.formula.study import LEAST_ROWS, Study, align
@@ -98,6 +99,8 @@ class Request:
         others = tuple(t for t in (controls or Covariates()).terms if t.name not in named)
         responses = [t for key, t in self.numbers.items() if key in ("outcome", "cost1", "cost0")]
         _check_apart([*policy.terms, *others], responses, binary)
+        terms = [*policy.terms, *others, *responses, *filter(None, [binary])]
+        check_labels([label for term in terms for label in term.labels], self.frame)
         if weights is not None:
             self.numbers["weight"] = Term.of_column(self._per_row("weights", weights))
         reader = Reader(

@@ -46,7 +46,7 @@ class Coding:
             if (key := key_for(term)) not in tally.levels:
                 low, high = map(float, tally.ranges[key])
                 variables[term.name] = Variable(term=term, low=low, high=high)
-            elif key in tally.ranges:
+            elif key in tally.ranges and not np.isnan(tally.ranges[key][0]):
                 raise PolicyError(f"{term.name!r} holds both numbers and text. Convert it to one.")
             else:
                 check = term in reader.covariates
@@ -177,6 +177,8 @@ def align(values: Any, frame: pd.DataFrame, name: Hashable) -> pd.Series:
             f"{name} is a Series whose index does not match the data's. Align it, or pass "
             ".to_numpy() to match rows by position."
         )
+    if hasattr(values, "__dask_graph__"):
+        raise PolicyError(f"{name} is lazy, but the data is not. Pass its .compute().")
     if (shape := shape_of(values)) != (len(frame),):
         raise PolicyError(
             f"{name} must have one value for each of the data's {len(frame):,} rows, but its shape "

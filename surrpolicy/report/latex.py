@@ -1,6 +1,7 @@
 """A layout as a LaTeX table that needs only ``booktabs``."""
 
 import re
+import unicodedata
 
 from surrpolicy.report.layout import Layout, Panel, one_line
 
@@ -17,6 +18,17 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "*": "{*}",
     "\N{GREATER-THAN OR EQUAL TO}": r"\ensuremath{\geq}",
     "\N{LESS-THAN OR EQUAL TO}": r"\ensuremath{\leq}",
+}
+# pdflatex has Greek only in mathematics, and not the capitals that look Latin.
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+_LATEX |= {
+    unicodedata.lookup(
+        f"GREEK {'SMALL' if name.islower() else 'CAPITAL'} LETTER {name.replace('mbd', 'md')}"
+    ): rf"\ensuremath{{\{name}}}"
+    for name in _GREEK.split()
 }
 _QUOTE = re.escape(_LATEX['"'])
 _QUOTED = re.compile(rf"(?<!\S){_QUOTE}(.+?){_QUOTE}(?![\w)])")

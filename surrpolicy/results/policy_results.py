@@ -210,7 +210,8 @@ class PolicyResults(SieveResults):
         return Grid(self._record.study, [axis.variable for axis in self._design.sieve.axes])
 
     def _is_own_rule(self, given: Any) -> bool:
-        return isinstance(given, PolicyRule) and np.array_equal(given.coef, self.rule.coef)
+        alike = isinstance(given, PolicyRule) and given.labels != self.rule.labels[::-1]
+        return alike and np.array_equal(given.coef, self.rule.coef)
 
     def _null_statistics(self, rows: Rows, benchmarks: list[Benchmark]) -> Array:
         rng, design = self._record.rng("flips"), self._design

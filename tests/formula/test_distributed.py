@@ -149,3 +149,42 @@ def test_a_worker_killed_mid_fit_changes_nothing(tmp_path):
     np.testing.assert_allclose(
         [*results.params, *value], [*expected.params, *expected.value_ci()], atol=1e-8
     )
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_codes_stay_categories_in_partitions_that_hold_few_of_them(known):
+    frame = messy(800).assign(code=np.arange(800) // 100).reset_index(drop=True)
+    local, lazy = frame.astype({"code": "category"}), dd.from_pandas(frame, 4)
+    lazy = dd.from_pandas(local, 4) if known else lazy.astype({"code": "category"})
+    ours, theirs = (policy("y ~ a | x + code", data, k="linear").fit() for data in (lazy, local))
+    pd.testing.assert_series_equal(ours.params, theirs.params)
+    assert "code[T.7]" in ours.params
+
+
+def test_text_may_be_missing_throughout_a_partition():
+    frame = messy(900)
+    frame["site"] = frame["site"].mask(np.arange(900) < 100)
+    formula = "y ~ a | x + site.fillna('unknown')"
+    ours, theirs = (policy(formula, d, k="linear").fit() for d in (partitioned(frame, []), frame))
+    pd.testing.assert_series_equal(ours.params, theirs.params)
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "cause"),
+    [
+        ("earn < earn.median()", "other rows"),
+        ("w.fillna(w.mean()) < 1.25", "other rows"),
+        (lambda data: data["earn"].rank(pct=True) < 0.3, "other rows"),
+        ("site == 'West'", "no label 'West'. Did you mean 'west'"),
+    ],
+)
+def test_a_benchmark_that_would_differ_from_the_pandas_one_is_refused(benchmark, cause):
+    results = policy("y ~ a | x + site", partitioned(messy(900), [500]), k="linear").fit()
+    assert results.test_against("site == 'west'").se > 0
+    with pytest.raises(PolicyError, match=cause):
+        results.test_against(benchmark)
+
+
+def test_a_lazy_column_beside_a_pandas_frame_is_refused():
+    with pytest.raises(PolicyError, match="weights= is lazy"):
+        policy("y ~ a | x", messy(500), weights=partitioned(messy(500), [])["w"])

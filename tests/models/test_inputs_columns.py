@@ -278,3 +278,35 @@ def test_data_must_be_a_table():
         model("policy", pd.concat({"wave 1": DATA}, axis=1).swaplevel(axis=1))
     with refused("do not form a table"):
         model("policy", {"y": [1, 2], "a": [1]})
+
+
+@pytest.mark.parametrize("form", ["₹{}", "USD {}", "{} kr", "R$ {}", "Rs. {}", "{} years", "{}kg"])
+def test_numbers_with_a_currency_or_a_unit_are_refused(form):
+    data = study().assign(amount=[form.format(i % 20) for i in range(500)])
+    with refused("'amount' holds text where numbers are expected"):
+        fit("policy", data, "amount")
+
+
+@pytest.mark.parametrize(("form", "count"), [("{}th", 12), ("Site {}", 12), ("{} weeks", 3)])
+def test_numbered_labels_are_categories(form, count):
+    data = study().assign(group=[form.format(4 + i % count) for i in range(500)])
+    assert len(fit("policy", data, "group").params) == count
+
+
+def test_bytes_are_refused():
+    with refused("'site' holds bytes", "encoding="):
+        fit("policy", study().assign(site=lambda d: d.site.str.encode("ascii")), "site")
+
+
+def test_a_cluster_typed_in_two_ways_is_one_or_is_refused():
+    data = study()
+    mixed = [float(v) if i % 2 else str(v) for i, v in enumerate(data.village)]
+    assert_same(fit("policy", data, cluster=mixed), fit("policy", data, cluster="village"))
+    with refused("one typed twice", "pd.factorize"):
+        fit("policy", data, cluster=[f"{'Vv'[i % 2]}{v}" for i, v in enumerate(data.village)])
+
+
+def test_a_category_of_too_many_codes_is_never_read_as_a_number():
+    data = study(5000).assign(school=pd.Categorical(np.arange(5000) // 4))
+    with refused("'school' has 1,250 different labels"):
+        fit("policy", data, "edu | school")

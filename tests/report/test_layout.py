@@ -60,6 +60,7 @@ def test_caption_is_text_and_label_is_a_key(grouped):
     [
         ("out-of-fold, -3", r"out-of-fold, \ensuremath{-}3"),
         ("18-24", "18-24"),
+        ("Δλ", r"\ensuremath{\Delta}\ensuremath{\lambda}"),
         ("a---b", "a-{}-{}-b"),
         ('over "treat nobody": y', "over ``treat nobody'': y"),
         ('Q("a b")', r"Q(\texttt{\char34}a b\texttt{\char34})"),

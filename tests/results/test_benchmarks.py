@@ -137,3 +137,21 @@ def test_random_means_the_budgets_share_under_a_budget():
 def test_a_benchmark_that_is_no_rule_is_refused(res, benchmark, cause):
     with refused(cause):
         res.test_against(benchmark)
+
+
+def test_a_given_rule_is_read_by_its_labels():
+    data = DATA.assign(a=DATA.a.map({0: "voucher", 1: "course"}))
+    course, voucher = (fit("policy", data, treated=arm) for arm in ("course", "voucher"))
+    assert course.test_against(voucher.rule).gain == pytest.approx(0, abs=1e-12)
+    opposite = fit("policy", data, treated="voucher", minimize=True).rule
+    assert course.test_against(opposite).gain == pytest.approx(gain(course, course.predict() < 0))
+    numbered = fit("policy", DATA, k="linear").rule
+    with refused("between 0, 1", "'voucher', 'course'", "rule.acts"):
+        course.test_against(numbered)
+    expected = gain(course, numbered.predict(DATA) >= 0)
+    assert course.test_against(numbered.acts).gain == pytest.approx(expected)
+
+
+def test_a_function_of_one_row_is_refused(res):
+    with refused("whole frame, not a row"):
+        res.test_against(lambda row: 1 if row.edu < 0 else 0)

@@ -30,6 +30,7 @@ TABLES = {
     "gain curve": (lambda r: r.gain_curve(), ["R&D"]),
     "diagnostics": (lambda r: r.diagnostics(), ["earn_78", *LEVELS]),
     "profile": (lambda r: r.who_is_treated(), ["earn_78", *LEVELS]),
+    "greek": (lambda r: compare([r, r], ["Δy", "λβΩ"]), []),
     **{
         f"compare {kind}": (lambda r, t=kind: compare([r, r], NAMES, table=t), LEVELS[:3])
         for kind in ("summary", "values", "tests")

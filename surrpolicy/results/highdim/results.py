@@ -244,7 +244,8 @@ class HighDimResults(ValueResults):
         if not isinstance(given, PolicyRule) or given.columns != self.rule.columns:
             return False
         g = given.evaluate(self._record.study.data, decide=False, lenient=True)
-        return bool(np.allclose(g, self.predict(), rtol=1e-9, atol=0, equal_nan=True))
+        alike = given.labels != self.rule.labels[::-1]
+        return alike and np.allclose(g, self.predict(), rtol=1e-9, atol=0, equal_nan=True)
 
     def _attach(self, rows: Rows, given: Any, key: str) -> tuple[Rows, Benchmark]:
         rows, benchmark = super()._attach(rows, given, key)
