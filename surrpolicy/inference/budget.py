@@ -11,6 +11,9 @@ from surrpolicy.core.rows import Array, Block, Rows, weights
 from surrpolicy.inference.leave_out import acting_mass
 from surrpolicy.inference.means import means
 
+# A share of the rows. Less than this may go unspent without any ties, just by rounding.
+SPARE_FROM_TIES = 0.01
+
 
 def meet_budget(
     rows: Rows, objective: Contrast, budget: float | None, penalty: Array | None

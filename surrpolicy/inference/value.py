@@ -47,6 +47,7 @@ class Value:
     respect both estimates. ``rivals`` are rules that the data cannot tell from the learned one. The
     best rule may be among them, so they can raise the upper limit. ``flip_pvalue`` is the sign-flip
     test's for a value of at most ``flip_null``; the interval claims nothing that it does not.
+    Likewise it reaches down to each of the ``hedges`` unless the p-value beside it rejects.
     """
 
     estimate: float
@@ -57,6 +58,7 @@ class Value:
     guarded_se: float = 0.0
     lean: float = 0.0
     rivals: tuple[Span, ...] = ()
+    hedges: tuple[tuple[Span, float], ...] = ()
     flip_pvalue: float | None = None
     flip_null: float = 0.0
 
@@ -69,17 +71,15 @@ class Value:
         """The smallest interval that holds a t interval about each centre."""
         critical = critical_value(alpha / 2, self.dof)
         below, above = self._spans()
-        lower = min(span.limit(-critical) for span in below)
-        if self._least_pvalue(self.flip_null) > alpha / 2:
-            lower = min(lower, self.flip_null)
+        lower = min(span.limit(-critical) for span, pvalue in below if pvalue > alpha / 2)
         return lower, max(span.limit(critical) for span in above)
 
     def pvalues(self, null: float) -> tuple[float, float, float]:
         """Two-, left- and right-sided p-values that agree with the interval."""
         below, above = self._spans()
         left = upper_tail(min(span.distance(null, 1) for span in above), self.dof)
-        right = upper_tail(min(span.distance(null, -1) for span in below), self.dof)
-        return three_sides(left, max(right, self._least_pvalue(null)))
+        right = max(min(p, upper_tail(span.distance(null, -1), self.dof)) for span, p in below)
+        return three_sides(left, right)
 
     def calibrated_pvalues(self) -> tuple[float, float, float]:
         """The sign-flip test's p-value beside the plug-in's left one, or else the interval's."""
@@ -95,16 +95,19 @@ class Value:
         """The estimate and its standard error without any safeguard, as in the paper."""
         return replace(self, bracketed=False, guarded_se=0.0, lean=0.0)
 
-    def _least_pvalue(self, null: float) -> float:
-        flip = self.flip_pvalue or 0.0
-        # A statistic beyond every draw has a p-value too small for them to measure.
-        measured = flip > 1 / (FLIP_DRAWS + 1)
-        return flip if self.bracketed and null >= self.flip_null and measured else 0.0
+    def span(self, centre: float) -> Span:
+        """This value's uncertainty about a centre."""
+        return Span(centre, max(self.se, self.guarded_se), self.lean)
 
-    def _spans(self) -> tuple[list[Span], list[Span]]:
-        se = max(self.se, self.guarded_se)
-        own = [Span(centre, se, self.lean) for centre in (self.estimate, self.held_out)]
-        return (own, [*own, *self.rivals]) if self.bracketed else (own[:1], own[:1])
+    def _spans(self) -> tuple[list[tuple[Span, float]], list[Span]]:
+        """Those that set the lower limit, each with its p-value, and those that set the upper."""
+        own = [self.span(self.estimate), self.span(self.held_out)]
+        if not self.bracketed:
+            return [(own[0], 1.0)], own[:1]
+        hedges = [(Span(self.flip_null, 0, 0), self.flip_pvalue or 0.0), *self.hedges]
+        # A statistic beyond every draw has a p-value too small for them to measure.
+        measured = [(span, p) for span, p in hedges if p > 1 / (FLIP_DRAWS + 1)]
+        return [*((span, 1.0) for span in own), *measured], [*own, *self.rivals]
 
 
 def three_sides(left: float, right: float) -> tuple[float, float, float]:

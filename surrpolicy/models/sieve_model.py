@@ -15,6 +15,7 @@ from surrpolicy.errors import ConvergenceWarning, PolicyError, SeparationWarning
 from surrpolicy.formula.design import ROWS_PER_TERM, Design, K, check_sieve_options, choose_sieve
 from surrpolicy.formula.redundancy import redundant
 from surrpolicy.formula.study import Study
+from surrpolicy.inference.budget import SPARE_FROM_TIES
 from surrpolicy.inference.fit import Curve, fit_calibrated, fit_published
 from surrpolicy.inference.leave_out import acting_mass
 from surrpolicy.inference.twins import with_sampling_odds
@@ -187,7 +188,7 @@ class PolicyModel:
             "Rows that tie at its edge are all left out; a lottery among them could use the other "
             f"{numbers.percent(spare)}."
         )
-        return notes + [ties] * int(spare > 0.01)
+        return notes + [ties] * int(spare > SPARE_FROM_TIES)
 
 
 def _capacity(study: Study) -> tuple[int, str]:

@@ -12,6 +12,7 @@ from surrpolicy.core.rows import Array, Block, Rows, Sums, weighted
 from surrpolicy.errors import PolicyError, check_alpha
 from surrpolicy.formula.benchmarks import Benchmark, Benchmarks
 from surrpolicy.formula.study import LEAST_ROWS, Study
+from surrpolicy.inference.budget import SPARE_FROM_TIES
 from surrpolicy.inference.sign_flip import right_pvalue
 from surrpolicy.inference.value import Value, fixed_value, learned_value, steadiest
 from surrpolicy.report.vocabulary import Vocabulary, sentence_case
@@ -38,6 +39,10 @@ class Record:
     budget: float | None = None
     price: float = 0.0
     notes: tuple[str, ...] = ()
+
+    def leaves_budget(self, share: float) -> bool:
+        """Whether a budget binds, yet ties at its edge keep a rule with this share under it."""
+        return self.price > 0 and (self.budget or 0.0) - share > SPARE_FROM_TIES
 
     def rng(self, purpose: str) -> np.random.Generator:
         """The seed's stream for one purpose, the same on every call."""
@@ -113,7 +118,7 @@ class ValueResults:
             rows, given = self._attach(rows, rule, "rule")
             value, name = self._by_method(fixed_value(rows, given, benchmark)), given.name
         else:
-            value = self._guarded_value(rows, benchmark)
+            value = self._hedged(self._guarded_value(rows, benchmark), rows, benchmark)
         return ValueInterval.of(value, alpha, title=title, rule=name)
 
     @overload
@@ -179,6 +184,24 @@ class ValueResults:
         value = learned_value(rows, benchmark, price=record.price, budget=record.budget or 1.0)
         return self._by_method(value)
 
+    def _hedged(self, value: Value, rows: Rows, benchmark: Benchmark | None) -> Value:
+        """The value, claiming no more than a lottery's unless the choice of cells beats one.
+
+        Among a few cells the rule picks the luckiest, and leaving out one row seldom undoes that.
+        """
+        if not (value.bracketed and self._record.leaves_budget(self.share_treated)):
+            return value
+        lottery = fixed_value(rows, self._lottery, benchmark)
+        return replace(value, hedges=((lottery.span(lottery.estimate), self._lottery_pvalue),))
+
+    @property
+    def _lottery(self) -> Benchmark:
+        return Benchmark(name="lottery", chance=self.share_treated)
+
+    @cached_property
+    def _lottery_pvalue(self) -> float:
+        return self._gains(self._record.rows, [self._lottery])[0].flip_pvalue or 0.0
+
     def _by_method(self, value: Value) -> Value:
         return value.plug_in() if self.method == "paper" else value
 
@@ -227,7 +250,8 @@ class ValueResults:
         rows = self._record.rows
         words = ["nobody", "everyone", *(["random"] if self._record.budget else [])]
         benchmarks = [self._attach(rows, word, "")[1] for word in words]
-        values = self._gains(rows, benchmarks)
+        gains = zip(self._gains(rows, benchmarks), benchmarks, strict=True)
+        values = [self._hedged(value, rows, benchmark) for value, benchmark in gains]
         intervals = [
             ValueInterval.of(value, alpha, title="", rule=sentence_case(benchmark.name))
             for benchmark, value in zip(benchmarks, values, strict=True)

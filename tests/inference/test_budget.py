@@ -67,3 +67,16 @@ def test_the_interval_reaches_what_a_lottery_at_the_edge_would_gain():
     data["y"] = data["a"] * (1 + data["x"]) + rng.normal(size=20_000)
     value = policy("y ~ a | x", data, budget=0.5).fit().value_ci(relative_to="nobody")
     assert value.lower < 0.2 * 2 < 0.2 * 2 + 0.3 * 1 < value.upper < 0.8
+    assert value.lower > 0.35, "A clear choice of cell is not doubted."
+
+
+def test_picking_the_luckiest_cells_is_not_taken_for_a_gain():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(200):
+        data = pd.DataFrame({"a": rng.random(1000) < 0.5, "cell": rng.integers(10, size=1000)})
+        data["y"] = 0.4 * data["a"] + rng.normal(size=1000)
+        results = policy("y ~ a | C(cell)", data, budget=0.35, propensity=0.5).fit()
+        value = results.value_ci(relative_to="nobody")
+        covered.append(value.lower <= 0.4 * results.share_treated <= value.upper)
+        assert value.test(value.lower - 1e-7).pvalue < 0.05 <= value.test(value.lower + 1e-7).pvalue
+    assert np.mean(covered) >= 0.93
