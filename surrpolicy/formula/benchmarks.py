@@ -101,7 +101,8 @@ class Benchmarks:
     def _as_here(self, rule: Any) -> Callable[[pd.DataFrame], pd.Series]:
         """Whether a saved rule takes this study's action, which may be its other one."""
         own, theirs = (tuple(map(key_of, labels)) for labels in (self.labels, rule.labels))
-        if theirs == own[::-1]:
+        # In a rule for payoffs or choices 1 means acting, whichever arm is treated here.
+        if theirs == own[::-1] and set(own) != {0, 1}:
             return partial(_opposite, rule.acts)
         if theirs != own and not all(pair[::-1] in YES_AND_NO for pair in (own, theirs)):
             raise PolicyError(

@@ -31,6 +31,15 @@ _OPERATORS: dict[type, str] = {
     ast.BitOr: "either",
     ast.Invert: "negation",
 }
+_METHODS = {
+    "eq": "equal",
+    "ne": "not_equal",
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+    "isin": "among",
+}
 PROVIDED: dict[str, Any] = {
     "np": np,
     "pd": pd,
@@ -182,8 +191,10 @@ class Binder(ast.NodeTransformer):
                     return invoke(_OPERATORS[type(op)], left, right)
             case ast.UnaryOp(ast.Invert(), operand):
                 return invoke("negation", operand)
-            case ast.Call(ast.Attribute(ast.Subscript() as values, "isin"), [wanted], []):
-                return invoke("among", values, wanted)
+            case ast.Call(ast.Attribute(ast.Subscript() as values, name), [other], []) if (
+                name in _METHODS
+            ):
+                return invoke(_METHODS[name], values, other)
             case ast.Call(ast.Attribute(ast.Subscript() as values, "between"), [low, high], []):
                 ends = invoke("less_equal", low, values), invoke("less_equal", values, high)
                 return invoke("both", *ends)

@@ -27,8 +27,8 @@ def parse_condition(text: str, columns: Collection[Hashable], rows: int | None) 
         if token[0] == "@":
             if token[1:] not in scope or is_vector(scope[token[1:]], rows):
                 raise PolicyError(f"{token} must be a variable that holds a value or a short list.")
-            marked[_MARK + token[1:]] = scope[token[1:]]
-            return _MARK + token[1:]
+            value = marked[_MARK + token[1:]] = scope[token[1:]]
+            return f"[*{_MARK}{token[1:]}]" if isinstance(value, list) else _MARK + token[1:]
         # & and | bind more loosely than comparisons.
         loose = {"&": " and ", "|": " or "}
         return quoted(token[1:-1]) if token[0] == "`" else loose.get(token, token)

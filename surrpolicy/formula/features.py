@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -162,6 +163,16 @@ class Features:
         values = np.column_stack([dense, np.ones((n, len(levels)))])
         edges = np.arange(n + 1) * values.shape[1]
         return csr_array((values.ravel(), columns.ravel(), edges), shape=(n, starts[-1]))
+
+
+def logarithms(variables: Sequence[Variable], rows: Rows) -> list[Array]:
+    """For each skewed covariate, the column that makes it symmetric."""
+    return [
+        scale.powers(rows.gather(itemgetter(variable.key)), 1)[1]
+        for variable in variables
+        if variable.levels is None
+        for scale in _Scale.inner(variable, rows)[1:]
+    ]
 
 
 def _linear_width(variable: Variable) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from surrpolicy.errors import listing
 
@@ -24,11 +25,13 @@ def not_equal(left: Any, right: Any) -> Any:
 
 def less(left: Any, right: Any) -> Any:
     """``<``."""
+    _check_ordered(left, right)
     return _as_typed(left) < _as_typed(right)
 
 
 def less_equal(left: Any, right: Any) -> Any:
     """``<=``."""
+    _check_ordered(left, right)
     return _as_typed(left) <= _as_typed(right)
 
 
@@ -81,6 +84,14 @@ def _truth(values: Any) -> Any:
     if not np.all((values == 1) | (values == 0)):
         raise ValueError(f"&, | and ~ need true or false values. {BRACKETS}")
     return values == 1
+
+
+def _check_ordered(left: Any, right: Any) -> None:
+    """Refuse to order labels, which would go by the alphabet and not by their meaning."""
+    if any(isinstance(getattr(side, "dtype", None), pd.CategoricalDtype) for side in (left, right)):
+        return
+    if all(infer_dtype(np.ravel(side)) == "string" for side in (left, right)):
+        raise ValueError("labels have no order here. List them, as in x.isin(['good', 'fair'])")
 
 
 def _check_comparable(left: Any, right: Any) -> None:

@@ -175,6 +175,9 @@ def _check_apart(covariates: list[Term], responses: list[Term], binary: Term | N
     if binary is not None and any(term.name == binary.name for term in responses):
         raise PolicyError(f"{binary.name!r} is both the outcome and the treatment.")
     used = {name for term in covariates for name in term.columns}
+    known = [term for term in responses if used.issuperset(term.columns)]
+    if len(responses) == 2 and len(known) == 1 and known[0].code is not None:
+        return  # One of two costs may be a formula in what is known beforehand.
     for term in answers:
         # In I(after - before) only the baseline may also be a covariate.
         if used.issuperset(term.columns):

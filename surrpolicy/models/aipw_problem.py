@@ -19,11 +19,13 @@ from surrpolicy.models.problem import FitOptions, Scored, check_study
 from surrpolicy.nuisance.aipw import Learners, Scorer, cross_fit
 from surrpolicy.nuisance.folds import TUNING_FOLDS
 from surrpolicy.nuisance.overlap import clipping_bounds, lacks_overlap, with_overlap
+from surrpolicy.nuisance.strata import ROW_RANK, with_row_ranks
 from surrpolicy.nuisance.unpenalised import Unpenalised
 from surrpolicy.report import numbers, vocabulary
 from surrpolicy.results.base import stream
 
 _LEAST_IN_ARM = 10
+_WITHIN_CLUSTERS = "A category marks out the clusters, so the nuisances' folds go by row."
 _FEW_ROWS = (
     "An arm is too small to adjust fully for so many covariates, so unless the treatment was "
     "randomised some confounding may remain."
@@ -101,7 +103,10 @@ class Welfare:
                 rows, scorer, learners = self._cross_fit(study, options, (nearest, 1 - nearest))
         if not self._known(study):
             notes += self._check_overlap(rows, _extremes(study), scorer.bounds)
-        notes += [_FEW_ROWS] * learners.free.exposed
+        if learners.free.exposed:
+            notes.append(_FEW_ROWS)
+        if ROW_RANK in rows.sample:
+            notes.append(_WITHIN_CLUSTERS)
         origin = min(rows.sum(self._lowest_payoff)[0]) if options.published else 0.0
         notes = [*self._describe(study, options), *notes]
         return Scored(
@@ -118,11 +123,12 @@ class Welfare:
         defaults = self.outcome_model is None or (self.propensity_model is None and not known)
         features = Features.learn(variables if defaults else [], rows, rich=not options.published)
         linear = [] if options.published or self.outcome_model is not None else features.linear
+        units = _sizes(study) if ROW_RANK in rows.sample else _units(study)
         users = self.outcome_model is not None or self.propensity_model is not None
         return Learners(
             features=features,
             known_propensity=known,
-            free=Unpenalised.afford(linear, _units(study), confounded=not known),
+            free=Unpenalised.afford(linear, units, confounded=not known),
             outcome_model=self.outcome_model,
             propensity_model=self.propensity_model,
             table=plain_table(study.covariates, rows) if users else None,
@@ -132,7 +138,8 @@ class Welfare:
         self, study: Study, options: FitOptions, bounds: tuple[float, float] | None = None
     ) -> tuple[Rows, Scorer, Learners]:
         self.check(study, options.fold_count)
-        rows, known = options.threaded(study.rows), self._known(study)
+        categories = [variable.key for variable in study.covariates if variable.levels]
+        rows, known = with_row_ranks(options.threaded(study.rows), categories), self._known(study)
         learners = self._learners(study, rows, options)
         splits = [
             cross_fit(rows, learners, options.fold_count, rng, whole=options.published)

@@ -1,7 +1,7 @@
 """Cross-fitted augmented inverse-propensity scores, equation (2.4) of the paper."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any
 
@@ -11,6 +11,7 @@ from surrpolicy.core.rows import Array, Block, Rows
 from surrpolicy.nuisance.estimators import Learning, cross_predict
 from surrpolicy.nuisance.folds import Folds
 from surrpolicy.nuisance.penalised import Features, Training, expit, fit_penalised
+from surrpolicy.nuisance.strata import ROW_RANK
 from surrpolicy.nuisance.unpenalised import NONE, Unpenalised
 
 
@@ -55,6 +56,8 @@ def cross_fit(
 ) -> Nuisances:
     """Fit the nuisances without each fold in turn, and on every row too if ``whole``."""
     split = Folds.draw(folds, rng)
+    if ROW_RANK in rows.sample:
+        split = replace(split, by=ROW_RANK)
     uses = 1 - np.eye(folds + whole, folds)
     given = _user_predictions(rows, learners, split, uses, int(rng.integers(2**31)))
     wanted = {"mu0", "mu1", "propensity"} - set(given)

@@ -15,13 +15,15 @@ class Folds:
     """A random split into folds, and of each fold into the sub-folds that tune penalties.
 
     Each run of ``count`` consecutive ranks is dealt to the folds in a shuffled order. The folds are
-    therefore balanced within each arm, and a block needs nothing from other blocks.
+    therefore balanced within each arm, and a block needs nothing from other blocks. ``by`` names
+    the column of ranks.
     """
 
     count: int
     deals: Array
     tuning_deals: Array
     key: np.uint64
+    by: str = "rank"
 
     @classmethod
     def draw(cls, count: int, rng: np.random.Generator) -> "Folds":
@@ -34,13 +36,13 @@ class Folds:
 
     def fold(self, block: Block) -> Array:
         """Each row's fold."""
-        return self._deal(self.deals, block["rank"])
+        return self._deal(self.deals, block[self.by])
 
     def cells(self, block: Block) -> tuple[Array, Array]:
         """Each row's fold and sub-fold. Even an arm of five units reaches every sub-fold."""
         fold = self.fold(block)
         return fold, (
-            self._deal(self.tuning_deals, block["rank"] // self.count) + fold
+            self._deal(self.tuning_deals, block[self.by] // self.count) + fold
         ) % TUNING_FOLDS
 
     def _deal(self, deals: Array, rank: Array) -> Array:

@@ -29,7 +29,7 @@ class Unpenalised:
     def afford(cls, terms: Sequence[int], units: Sums, *, confounded: bool) -> "Unpenalised":
         """The most that arms of so many units can carry, or without confounding barely notice."""
         # Shrinking two arms towards shared slopes leaves biases that cancel if the arms are even.
-        lopsided = 2 * min(units) < max(units)
+        lopsided = bool(2 * min(units) < max(units))
         least = (_LOPSIDED_ARMS if lopsided else _EVEN_ARMS) if confounded else _CHEAP
         if len(terms) * least <= min(units):
             return cls(each=terms)

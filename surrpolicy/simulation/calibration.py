@@ -11,6 +11,7 @@ import pandas as pd
 
 from surrpolicy.errors import PolicyError, check_choice, check_share
 from surrpolicy.inference.value import steadiest
+from surrpolicy.models.highdim.front import highdim_policy
 from surrpolicy.simulation.design import Design
 from surrpolicy.simulation.target import PopulationFit, population_fit
 
@@ -90,6 +91,8 @@ class Calibration:
         """This experiment with the truth about one cell worked out."""
         target = None
         if "bands" in self.checks:
+            if design.model is highdim_policy:
+                raise PolicyError("highdim_policy has no band. Leave 'bands' out of checks=.")
             target = population_fit(design, n, self.options, method=self.method)
         baseline = _baseline(design) if "value" in self.checks else np.nan
         return partial(
@@ -148,7 +151,8 @@ def _bands(fit: Any, data: pd.DataFrame, target: PopulationFit, alpha: float) ->
 def _baseline(design: Design) -> float:
     """The value of acting on nobody, from the scores of the whole population."""
     data = pd.concat(design.population_draws(design.population), ignore_index=True)
-    fit = design.fit(data.drop(columns="effect"), {"k": "linear", "budget": None})
+    cheapest = {} if design.model is highdim_policy else {"k": "linear", "budget": None}
+    fit = design.fit(data.drop(columns="effect"), cheapest)
     share = steadiest({name: column.to_numpy() for name, column in fit.scores.items()})
     return fit.value_ci(rule=share).estimate - design.value(share)
 

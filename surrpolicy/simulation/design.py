@@ -1,5 +1,6 @@
 """A way to draw data, together with the truth about it."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -107,8 +108,12 @@ class Design:
         """Fit the design's model to `data`, with `options` such as ``k`` added to its own."""
         if isinstance(seed, np.random.Generator):
             seed = int(seed.integers(2**32))
-        model = self.model(self.formula, data, **{**self.options, **(options or {})})
-        return model.fit(method=method, seed=seed)
+        keywords = {**self.options, **(options or {})}
+        try:
+            inspect.signature(self.model).bind(self.formula, data, **keywords)
+        except TypeError as error:
+            raise PolicyError(f"The options do not suit the design's model: {error}.") from None
+        return self.model(self.formula, data, **keywords).fit(method=method, seed=seed)
 
     @property
     def optimal_value(self) -> float:

@@ -1,7 +1,7 @@
 """The sieve's population fit, which is what a band sets out to cover."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -120,7 +120,7 @@ def _population(design: Design, rows: int, options: Mapping[str, Any], method: s
     # The scores depend on none of these, and a linear rule is the cheapest to fit.
     unused = (*_SIEVE_OPTIONS, "budget", "cluster")
     kept = {key: value for key, value in options.items() if key not in unused}
-    scores = design.model(design.formula, data, k="linear", **kept).fit(method).scores
+    scores = replace(design, options=kept).fit(data, {"k": "linear"}, method=method).scores
     data, parts = data.loc[scores.index], cut(cut(design.formula, "~")[-1], "|")
     return _Population(
         terms=parts[1] if len(parts) > 1 else parts[0],

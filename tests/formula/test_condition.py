@@ -1,6 +1,7 @@
 """Conditions against DataFrame.eval."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.formula.cases import fit, refused, study
@@ -23,6 +24,8 @@ def res():
         "site == ['east', 'north']",
         "site != ['east', 'north']",
         "site.isin(['east'])",
+        "site != @sites",
+        "dose.gt(0.2)",
         "dose == 0.2",
         "dose != 0.7",
         "0.1 < dose <= 0.3",
@@ -66,3 +69,14 @@ def test_a_misspelt_label_is_refused_in_a_condition_and_in_a_formula(res, code):
         res.test_against(code)
     with refused("no label 'Eest'", "'east'"):
         fit("policy", DATA, f"edu + I({code})")
+
+
+@pytest.mark.parametrize(
+    "code", ["level >= 'mid'", "level.lt('mid')", "level.between('low', 'mid')"]
+)
+def test_labels_are_never_ordered_by_the_alphabet(code):
+    data = DATA.assign(level=pd.qcut(DATA["w"], 3, labels=["low", "mid", "high"]))
+    with refused("labels have no order", "isin"):
+        fit("policy", data).test_against(code)
+    with refused("labels have no order", "isin"):
+        fit("policy", data, f"edu + I({code})")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from surrpolicy import cost_sensitive
 from tests.formula.cases import (
     PAYOFF,
     RESPONSE,
@@ -310,3 +311,11 @@ def test_a_category_of_too_many_codes_is_never_read_as_a_number():
     data = study(5000).assign(school=pd.Categorical(np.arange(5000) // 4))
     with refused("'school' has 1,250 different labels"):
         fit("policy", data, "edu | school")
+
+
+def test_one_cost_may_be_a_formula_in_a_covariate():
+    data = study().eval("fee = 0.05 * w").eval("loss = b * w")
+    written = cost_sensitive("I(0.05 * w) + I(b * w) ~ w + edu", data).fit()
+    assert_same(written, cost_sensitive("fee + loss ~ w + edu", data).fit())
+    with refused("known beforehand"):
+        cost_sensitive("I(0.05 * w) + I(b * w) ~ w + b", data)

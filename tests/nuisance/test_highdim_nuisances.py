@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
+from surrpolicy import highdim_policy
 from surrpolicy.core.wide import Matrix
 from surrpolicy.nuisance.highdim import cross_blend
 
@@ -43,3 +45,12 @@ def test_a_wide_trial_gets_a_flat_propensity_and_scores_no_noisier_than_plain_on
         assert found["propensity"].std() < 0.15
         ratios.append(np.var(noise - (found["mu0"] + found["mu1"]) / 2) / np.var(noise))
     assert np.mean(ratios) < 1.1
+
+
+def test_a_skewed_confounder_among_many_columns_needs_no_transform():
+    rng = np.random.default_rng(0)
+    level, data = rng.normal(size=2000), pd.DataFrame(rng.normal(size=(2000, 30))).add_prefix("x")
+    data["income"], data["a"] = np.exp(10 + level), rng.logistic(size=2000) < 0.8 * level
+    data["y"] = 2 * level + rng.normal(size=2000)
+    effect = highdim_policy("y ~ a | .", data).fit().value_ci(0.05, "nobody", "everyone")
+    assert abs(effect.estimate) < 3 * effect.se < 0.2

@@ -155,3 +155,10 @@ def test_a_given_rule_is_read_by_its_labels():
 def test_a_function_of_one_row_is_refused(res):
     with refused("whole frame, not a row"):
         res.test_against(lambda row: 1 if row.edu < 0 else 0)
+
+
+def test_a_rules_0_and_1_are_not_guessed_at_where_0_is_treated():
+    res, rule = fit("policy", DATA, treated=0), fit("cost_sensitive", DATA).rule
+    with refused("rule.acts"):
+        res.test_against(rule)
+    assert res.test_against(rule.acts).gain == pytest.approx(gain(res, rule.predict(DATA) >= 0))

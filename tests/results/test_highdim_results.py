@@ -8,6 +8,7 @@ from scipy.stats import norm
 from sklearn.tree import DecisionTreeClassifier
 
 from surrpolicy import PolicyError, bounds, compare, highdim_policy, load_rule
+from tests.oracles import experiment
 
 OPTIONS = {
     "auto": {},
@@ -151,3 +152,12 @@ def test_the_path_ends_at_the_fit_and_plots(fits):
     path.plot(axes)
     np.testing.assert_array_equal(axes[1].lines[0].get_ydata(), path.frame["norm"])
     plt.close(figure)
+
+
+def test_who_is_treated_gives_the_means_by_decision():
+    data = experiment()
+    results = highdim_policy("y ~ a | x1 + x2", data).fit()
+    means = data.groupby(results.decide())["x1"].mean()
+    assert results.who_is_treated().frame.loc["x1"].iloc[:2].tolist() == pytest.approx(
+        means[[1, 0]].tolist()
+    )

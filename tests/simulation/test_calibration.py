@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
-from surrpolicy import PolicyError
+from surrpolicy import PolicyError, highdim_policy
 from surrpolicy.simulation import (
     Calibration,
     Design,
@@ -161,3 +161,16 @@ def test_without_any_effect_a_budget_leaves_the_target_at_zero():
     design = treatment_design("none", budget=0.25)
     target = population_fit(design, 100, {"k": "linear"})
     np.testing.assert_allclose(target(design.sample(100)), 0, atol=1e-9)
+
+
+def test_a_high_dimensional_design_is_checked_without_bands():
+    design = replace(treatment_design("strong"), model=highdim_policy, population=10_000)
+    measures = Calibration(checks=["value", "tests"])(design, 2000, np.random.default_rng(0))
+    assert measures["power_everyone"] and measures["level_covers_learned"]
+    with pytest.raises(PolicyError, match="has no band"):
+        Calibration().prepare(design, 500)
+
+
+def test_an_option_that_the_model_lacks_is_refused():
+    with pytest.raises(PolicyError, match="repeats"):
+        Calibration({"repeats": 2}).prepare(treatment_design(), 500)

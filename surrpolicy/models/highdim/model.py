@@ -108,7 +108,8 @@ class HighDimModel:
         matrix = Matrix(terms(covariates))
         solver = self._options.build(int(stream(options.seed, "solver").integers(2**31)))
         learned = solver(matrix, gain, weight)
-        folds = [rows.gather(split.folds.fold) for split in scorer.splits]
+        # A rule is held out by whole units, even where the nuisances were not.
+        folds = [rows.gather(replace(split.folds, by="rank").fold) for split in scorer.splits]
         held_out = [decide_held_out(solver, matrix, gain, weight, fold) for fold in folds]
         made = {
             "act": acts(learned(matrix.values)),

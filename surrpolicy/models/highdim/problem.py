@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
 
+import numpy as np
+
 from surrpolicy.core.rows import Array, Rows, weights
 from surrpolicy.core.wide import Matrix, standardisation
-from surrpolicy.formula.features import Features
+from surrpolicy.formula.features import Features, logarithms
 from surrpolicy.formula.highdim import Columns
 from surrpolicy.formula.plain import plain_table
 from surrpolicy.formula.redundancy import redundant
@@ -29,7 +31,10 @@ class WideWelfare(Welfare):
 
     def _learners(self, study: Study, rows: Rows, options: FitOptions) -> Learners:
         dropped = redundant(study.covariates, rows)
-        values = rows.gather(Columns([v for v in study.covariates if v.name not in dropped]))
+        variables = [variable for variable in study.covariates if variable.name not in dropped]
+        values = rows.gather(Columns(variables))
+        if logged := logarithms(variables, rows):
+            values = np.column_stack([values, *logged])
         origin, unit = standardisation(values, rows.gather(weights), centre=True)
         users = self.outcome_model is not None or self.propensity_model is not None
         return Learners(

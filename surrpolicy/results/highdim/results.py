@@ -21,7 +21,7 @@ from surrpolicy.inference.value import Value
 from surrpolicy.report import numbers
 from surrpolicy.results.base import ValueResults
 from surrpolicy.results.benchmark_tests import BenchmarkTest
-from surrpolicy.results.describe import Diagnostics
+from surrpolicy.results.describe import Diagnostics, Profile
 from surrpolicy.results.highdim.rule import Function
 from surrpolicy.results.highdim.tables import Bounds, DescentPath, HighDimSummary
 from surrpolicy.results.rule import PolicyRule
@@ -188,6 +188,10 @@ class HighDimResults(ValueResults):
                 ),
             ),
         )
+
+    def who_is_treated(self) -> Profile:
+        """The means of the covariates and controls, by the rule's decision."""
+        return Profile.of(self._record, self._record.study.covariates)
 
     def __getattr__(self, name: str) -> Any:
         if name in _SIEVE_ONLY:
