@@ -108,6 +108,11 @@ def sample_positions(n: int) -> Array:
     return np.sort(np.random.default_rng(n).choice(n, SAMPLE_ROWS, replace=False))
 
 
+def by_position(columns: Block, block: Block) -> Block:
+    """The step that gives a block its part of columns which span all the rows."""
+    return {name: values[block["position"]] for name, values in columns.items()}
+
+
 def take(block: Block, index: Array | slice) -> dict[str, Array]:
     """Some rows of a block."""
     return {name: values[index] for name, values in block.items()}

@@ -15,13 +15,11 @@ from surrpolicy.errors import PolicyError, listing
 from surrpolicy.formula.arms import YES_AND_NO, is_label, key_of
 from surrpolicy.formula.columns import as_labels, as_numbers, column, normalise
 from surrpolicy.formula.condition import parse_condition
-from surrpolicy.formula.expression import Term
+from surrpolicy.formula.expression import PROBED_ROWS, Term
 from surrpolicy.formula.labels import check_labels
 from surrpolicy.formula.request import is_dask
 from surrpolicy.formula.split import Parser
 from surrpolicy.formula.study import RowFunction, Study, align, shape_of
-
-_PROBED_ROWS = 200
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -171,7 +169,7 @@ def _row_by_row(name: str, chances: RowFunction, frame: pd.DataFrame, kept: Arra
     """A partition's chances, refused if they shift when its like rows stand alone."""
     whole, used = chances(frame, kept), np.flatnonzero(kept)
     for extreme in {whole.min(), whole.max()}:
-        like = used[whole == extreme][:_PROBED_ROWS]
+        like = used[whole == extreme][:PROBED_ROWS]
         if not np.allclose(chances(frame.iloc[like], np.ones(len(like), bool)), extreme):
             raise PolicyError(
                 f"The benchmark {name!r} depends on the other rows, or on chance, so it would vary "

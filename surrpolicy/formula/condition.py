@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections import ChainMap
 from collections.abc import Collection, Hashable
 from copy import deepcopy
 from dataclasses import replace
@@ -35,7 +34,7 @@ def parse_condition(text: str, columns: Collection[Hashable], rows: int | None) 
 
     Parser(columns, {}).check_quoting(re.sub("`[^`]*`", "", text))
     tree = _Elementwise().visit(syntax_tree(_QUERY_SYNTAX.sub(in_python, text)))
-    return replace(parse_term(tree, columns, ChainMap(marked, dict(scope)), rows), name=text)
+    return replace(parse_term(tree, columns, {**scope, **marked}, rows), name=text)
 
 
 class _Elementwise(ast.NodeTransformer):

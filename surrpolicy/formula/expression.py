@@ -24,7 +24,7 @@ from surrpolicy.formula.columns import (
 from surrpolicy.formula.labels import Label, named_labels
 
 _HANDLE_MISSING = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
-_PROBED_ROWS = 200
+PROBED_ROWS = 200
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -98,7 +98,7 @@ class Term:
     def _probe(self, sources: Mapping[Hashable, Values]) -> Array:
         """Rows from all over the data, ending with one that has a gap if there is any."""
         n = len(sources[self.columns[0]])
-        spread = np.linspace(0, n - 1, min(n, _PROBED_ROWS)).astype(int)
+        spread = np.linspace(0, n - 1, min(n, PROBED_ROWS)).astype(int)
         gaps = [np.flatnonzero(pd.isna(sources[name]))[:1] for name in self.optional]
         return np.concatenate([spread, *gaps])
 
@@ -158,11 +158,12 @@ def parse_term(
         typed = {str(node.value) for node in ast.walk(tree) if isinstance(node, ast.Constant)}
         hint = "".join(f" Write the column as {quoted(c)}." for c in columns if str(c) in typed)
         raise PolicyError(f"{name!r} uses no column of the data.{hint}")
-    options["optional"] = tuple(column for column in binder.used if column in handled)
+    optional = tuple(column for column in binder.used if column in handled)
     return Term(
         name=name,
         columns=tuple(binder.used),
         code=code,
+        optional=optional,
         labels=labels,
         **options,
     )

@@ -71,12 +71,13 @@ def _as_typed(side: Any) -> Any:
     """Single-precision numbers as the short decimals behind them, so that Stata's 0.2 is 0.2."""
     if np.asarray(side).dtype.kind != "f":
         return side
-    values = np.asarray(side, float)
+    typed = np.array(side, float)
     with np.errstate(all="ignore"):
-        single = values.astype(np.float32)
+        single = (typed.astype(np.float32) == typed) & (typed != np.round(typed))
+        values = typed[single]
         scale = 10 ** np.clip(6 - np.floor(np.log10(np.abs(values))), 0, 22)
         short = np.round(values * scale) / scale
-        typed = np.where((single == values) & (short.astype(np.float32) == single), short, values)
+        typed[single] = np.where(short.astype(np.float32) == values, short, values)
     return pd.Series(typed, side.index) if isinstance(side, pd.Series) else typed[()]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from surrpolicy.core.rows import Array, Block, Rows
+from surrpolicy.core.rows import Array, Block, Rows, by_position
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.arms import Arms, is_label
 from surrpolicy.formula.columns import Values
@@ -136,7 +136,9 @@ class Study:
 
     def attach(self, rows: Rows, name: str, function: RowFunction) -> Rows:
         """The rows with a column computed from the user's frame."""
-        return rows.derive(partial(_look_up, name, function(self.data, self.kept)), store=False)
+        return rows.derive(
+            partial(by_position, {name: function(self.data, self.kept)}), store=False
+        )
 
     def table(self, rows: Rows, names: tuple[str, ...]) -> Any:
         """Some columns of the rows as a DataFrame on the index of the rows used."""
@@ -191,7 +193,3 @@ def align(values: Any, frame: pd.DataFrame, name: Hashable) -> pd.Series:
 def shape_of(values: Any) -> tuple[int, ...]:
     """An array's shape, or a list's length whatever it holds."""
     return (len(values),) if isinstance(values, list | tuple) else np.shape(values)
-
-
-def _look_up(name: str, values: Array, block: Block) -> Block:
-    return {name: values[block["position"]]}

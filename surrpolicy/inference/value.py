@@ -146,8 +146,7 @@ def learned_value(
 
 def fixed_value(rows: Rows, rule: Assignment, benchmark: Assignment | None) -> Value:
     """The value of a rule that owes nothing to these rows."""
-    scores = partial(_fixed_scores, rule, benchmark, steadiest(rows.sample))
-    result = means(rows, scores)
+    result = means(rows, partial(_fixed_scores, rule, benchmark, steadiest(rows.sample)))
     estimate, (variance, gap, twin) = float(result.estimate[0]), result.se**2
     return Value(
         estimate=estimate,
@@ -156,8 +155,13 @@ def fixed_value(rows: Rows, rule: Assignment, benchmark: Assignment | None) -> V
         dof=result.dof,
         bracketed=False,
         guarded_se=sqrt(variance + _missed(rows, gap, twin)),
-        lean=variance_slopes(rows, scores, result.estimate)[0],
+        lean=variance_slopes(rows, partial(_score, rule, benchmark), result.estimate[:1])[0],
     )
+
+
+def fixed_level(rows: Rows, rule: Assignment) -> float:
+    """The estimate of `fixed_value` alone, without the passes that its interval takes."""
+    return float(means(rows, partial(_score, rule, None)).estimate[0])
 
 
 def steadiest(block: Block) -> float:
@@ -180,6 +184,10 @@ def _missed(rows: Rows, seen: Array, twin: Array) -> Array:
 def _base(block: Block, benchmark: Assignment | None) -> Array:
     """The part of a score that does not depend on the rule."""
     return block["psi0"] if benchmark is None else -gain(block) * benchmark(block)
+
+
+def _score(rule: Assignment, benchmark: Assignment | None, block: Block) -> Array:
+    return (_base(block, benchmark) + gain(block) * rule(block))[:, None]
 
 
 def _priced_scores(
@@ -211,5 +219,5 @@ def _learned_scores(
 def _fixed_scores(
     rule: Assignment, benchmark: Assignment | None, coin: float, block: Block
 ) -> Array:
-    score = _base(block, benchmark) + gain(block) * rule(block)
-    return np.array([score, *_noise(block, benchmark, coin, rule(block))]).T
+    noise = _noise(block, benchmark, coin, rule(block))
+    return np.array([*_score(rule, benchmark, block).T, *noise]).T

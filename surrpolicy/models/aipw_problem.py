@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit
+from surrpolicy.core.rows import Array, Block, Rows, Sums
 from surrpolicy.errors import OverlapWarning, PolicyError, warn
 from surrpolicy.formula.arms import Arms
 from surrpolicy.formula.features import Features
 from surrpolicy.formula.plain import plain_table
 from surrpolicy.formula.redundancy import redundant
 from surrpolicy.formula.study import LEAST_ROWS, Study
-from surrpolicy.models.assignment import check_cost, check_known_propensity
+from surrpolicy.models.assignment import check_cost, check_known_propensity, units_by_arm
 from surrpolicy.models.problem import FitOptions, Scored, check_study
 from surrpolicy.nuisance.aipw import Learners, Scorer, cross_fit
 from surrpolicy.nuisance.folds import TUNING_FOLDS
@@ -229,16 +229,11 @@ def _treated_mass(block: Block) -> Sums:
 
 
 def _units(study: Study) -> Sums:
-    return _sizes(study) if study.clusters is None else study.rows.sum(_units_by_arm)
+    return _sizes(study) if study.clusters is None else study.rows.sum(units_by_arm)
 
 
 def _model_name(estimator: Any, default: str) -> str:
     return default if estimator is None else type(estimator).__name__
-
-
-def _units_by_arm(block: Block) -> Sums:
-    arms = np.column_stack([~block["treated"], block["treated"]]).astype(int)
-    return tuple(np.count_nonzero(by_unit(block, arms), axis=0))
 
 
 def _count_outside(ranges: list[tuple[float, float]], block: Block) -> Sums:

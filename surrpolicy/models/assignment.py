@@ -39,10 +39,10 @@ def check_known_propensity(study: Study, propensity: float | None) -> None:
 def check_cost(study: Study) -> None:
     """Refuse a column of costs that records what happened, not what treating would cost."""
     terms, arms = study.coding.reader.numbers, study.arms
-    cost, units = terms["cost"], study.rows.sum(_costly_units)
+    cost = terms["cost"]
     if cost.columns == terms["outcome"].columns:
         raise PolicyError(f"{cost.name!r} is both the outcome and the cost.")
-    share = arms.n_treated / study.rows.n
+    units, share = study.rows.sum(_costly_units), arms.n_treated / study.rows.n
     chance = share ** units[1] * (1 - share) ** units[0]
     if min(units) == 0 and chance < _BY_CHANCE:
         unpaid = arms.treated if units[0] else arms.control
@@ -51,6 +51,12 @@ def check_cost(study: Study) -> None:
             f"{unpaid!r}. Give what treating each row would cost, whichever arm it is in. If it "
             "is money spent, take it off the outcome instead, as in I(y - spent)."
         )
+
+
+def units_by_arm(block: Block, among: Array | bool = True) -> Sums:
+    """How many units have a control row, and how many a treated one, ``among`` some rows."""
+    arms = np.column_stack([~block["treated"] & among, block["treated"] & among]).astype(int)
+    return tuple(np.count_nonzero(by_unit(block, arms), axis=0))
 
 
 def _assignment(centre: float, block: Block) -> Array:
@@ -62,5 +68,4 @@ def _assignment(centre: float, block: Block) -> Array:
 
 
 def _costly_units(block: Block) -> Sums:
-    costly = np.column_stack([~block["treated"], block["treated"]]) * (block["cost"] != 0)[:, None]
-    return tuple(np.count_nonzero(by_unit(block, costly.astype(int)), axis=0))
+    return units_by_arm(block, block["cost"] != 0)

@@ -10,7 +10,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from surrpolicy.core.rows import Array, Block, Rows
+from surrpolicy.core.rows import Array, Rows, by_position
 
 ROW_RANK = "row_rank"
 _FEW_CLUSTERS = 2
@@ -29,14 +29,10 @@ def with_row_ranks(rows: Rows, categories: Collection[str]) -> Rows:
     # Ranks that run through one cluster after another deal each evenly to the folds.
     order, rank = np.lexsort([cluster, treated]), np.empty(rows.n, np.int64)
     rank[order] = np.arange(rows.n) - np.count_nonzero(~treated) * treated[order]
-    return rows.derive(partial(_ranks, rank))
+    return rows.derive(partial(by_position, {ROW_RANK: rank}))
 
 
 def _in_few_clusters(level: Array, cluster: Array) -> Array:
     count = int(level.max()) + 1
     pairs = np.unique(cluster.astype(np.int64) * count + level)
     return (np.bincount(pairs % count) <= _FEW_CLUSTERS)[level]
-
-
-def _ranks(rank: Array, block: Block) -> Block:
-    return {ROW_RANK: rank[block["position"]]}

@@ -14,7 +14,7 @@ from surrpolicy.formula.benchmarks import Benchmark, Benchmarks
 from surrpolicy.formula.study import LEAST_ROWS, Study
 from surrpolicy.inference.budget import SPARE_FROM_TIES
 from surrpolicy.inference.sign_flip import right_pvalue
-from surrpolicy.inference.value import Value, fixed_value, learned_value, steadiest
+from surrpolicy.inference.value import Value, fixed_level, fixed_value, learned_value, steadiest
 from surrpolicy.report.vocabulary import Vocabulary, sentence_case
 from surrpolicy.results.benchmark_tests import BenchmarkTest, BenchmarkTests
 from surrpolicy.results.value import ValueInterval, ValueTable
@@ -212,18 +212,24 @@ class ValueResults:
     def _guarded_value(self, rows: Rows, benchmark: Benchmark | None) -> Value:
         """The learned rule's value, with the sign-flip test that limits its interval."""
         value, null = self._learned_value(rows, benchmark), 0.0
-        if benchmark is None and "propensity" not in rows.sample:
+        level = benchmark is None
+        if level and "propensity" not in rows.sample:
             # With observed payoffs a level can be nothing but the gain over some coin.
             benchmark = self._attach(rows, steadiest(rows.sample), "")[1]
-            null = fixed_value(rows, benchmark, None).estimate
+            null = fixed_level(rows, benchmark)
         # The test matters only if the interval excludes its null at some allowed alpha.
         if benchmark is None or not value.bracketed or value.pvalues(null)[2] >= 0.25:
             return value
-        (gain,) = self._gains(rows, [benchmark])
+        (gain,) = (
+            self._gains(rows, [benchmark]) if level else self._tested(rows, [benchmark], [value])
+        )
         return replace(value, flip_pvalue=gain.flip_pvalue, flip_null=null)
 
     def _gains(self, rows: Rows, benchmarks: list[Benchmark]) -> list[Value]:
         values = [self._learned_value(rows, benchmark) for benchmark in benchmarks]
+        return self._tested(rows, benchmarks, values)
+
+    def _tested(self, rows: Rows, benchmarks: list[Benchmark], values: list[Value]) -> list[Value]:
         if (null := self._null_statistics(rows, benchmarks)) is None:
             return values
         return [

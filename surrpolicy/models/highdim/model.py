@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from surrpolicy.core.objectives import acts
-from surrpolicy.core.rows import Array, Block, Rows, weights
+from surrpolicy.core.rows import Array, Rows, by_position, weights
 from surrpolicy.core.wide import Matrix
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.highdim import Columns
@@ -118,7 +118,7 @@ class HighDimModel:
         }
         record = Record(
             study=study,
-            rows=with_sampling_odds(rows).derive(partial(_by_position, made)),
+            rows=with_sampling_odds(rows).derive(partial(by_position, made)),
             vocabulary=self._problem.vocabulary,
             labels=self._problem.labels,
             method=options.method,
@@ -153,7 +153,3 @@ def _choose_columns(study: Study) -> tuple[Columns, list[str]]:
     more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
     note = f"Redundant and left out: {', '.join(names[:_MOST_NAMED])}{more}."
     return Columns(variables), [note] * bool(names)
-
-
-def _by_position(columns: Block, block: Block) -> Block:
-    return {name: values[block["position"]] for name, values in columns.items()}
