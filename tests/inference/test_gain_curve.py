@@ -51,3 +51,10 @@ def test_the_band_and_the_test_hold_with_a_rare_outcome_and_few_treated():
     frames = [curve.frame for curve in curves]
     assert np.mean([curve.pvalue < 0.05 for curve in curves]) <= 0.075
     assert np.mean([((f["lower"] <= 0) & (f["upper"] >= 0)).all() for f in frames]) > 0.9
+
+
+@pytest.mark.filterwarnings("ignore::surrpolicy.OverlapWarning")
+def test_the_band_covers_with_twice_as_many_rare_events():
+    design = treatment_design("none", outcome="binary", treated=0.15)
+    frames = [design.fit(design.sample(1000, seed)).gain_curve().frame for seed in range(80)]
+    assert np.mean([((f["lower"] <= 0) & (f["upper"] >= 0)).all() for f in frames]) > 0.9

@@ -49,6 +49,9 @@ def test_a_clustered_weighted_mean_has_the_jackknifes_error():
     assert effect.se == pytest.approx(np.linalg.norm(jackknife - effect.estimate))
     # The limit on the side away from the skew is Student's, on fewer than 40 degrees of freedom.
     assert 2.02 < np.abs(np.subtract(list(effect), effect.estimate)).min() / effect.se < 2.05
+    totals = (data["w"] * (gain - effect.estimate)).groupby(data["group"]).sum() / data["w"].sum()
+    reach, lean = effect.upper - effect.estimate, (totals**3).sum() / (totals**2).sum()
+    assert 2.02 < reach / np.sqrt(effect.se**2 + max(reach * lean, 0)) < 2.05
 
 
 def test_a_rare_events_interval_reaches_as_far_as_wilsons():
