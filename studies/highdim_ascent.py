@@ -17,9 +17,9 @@ from sklearn.linear_model import LogisticRegression
 
 from surrpolicy import PolicyError
 from surrpolicy.core.wide import Matrix
-from surrpolicy.inference.highdim.solvers import descended, penalised, separated
-from surrpolicy.inference.highdim.terms import Recipe
 from surrpolicy.nuisance.highdim import cross_blend
+from surrpolicy.rules.wide.solvers import descended, penalised, separated
+from surrpolicy.rules.wide.terms import Recipe
 from surrpolicy.simulation import Design, simulate
 
 ROWS, NOISE, STEPS, FOLDS = 150, 0.5, 1000, 10

@@ -18,9 +18,9 @@ from sklearn.linear_model import LassoCV, RidgeCV
 from sklearn.neural_network import MLPRegressor
 
 from surrpolicy.core.wide import Matrix
-from surrpolicy.inference.highdim.solvers import descended, penalised
-from surrpolicy.inference.highdim.terms import Recipe
 from surrpolicy.nuisance.highdim import cross_blend
+from surrpolicy.rules.wide.solvers import descended, penalised
+from surrpolicy.rules.wide.terms import Recipe
 from surrpolicy.simulation import Design, simulate
 
 

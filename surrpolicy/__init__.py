@@ -5,17 +5,17 @@ from surrpolicy.core.losses import Loss
 from surrpolicy.errors import ConvergenceWarning, OverlapWarning, PolicyError, SeparationWarning
 from surrpolicy.formula.legendre import legendre
 from surrpolicy.models.decisions import cost_sensitive, maxscore, utility
-from surrpolicy.models.highdim.front import highdim_policy
-from surrpolicy.models.highdim.model import HighDimModel
-from surrpolicy.models.sieve_model import PolicyModel
+from surrpolicy.models.highdim import highdim_policy
+from surrpolicy.models.highdim_model import HighDimModel
+from surrpolicy.models.model import PolicyModel
 from surrpolicy.models.welfare import policy
 from surrpolicy.results.bands import Band
 from surrpolicy.results.benchmark_tests import BenchmarkTest
 from surrpolicy.results.comparison import compare
-from surrpolicy.results.highdim.results import HighDimResults
 from surrpolicy.results.policy_results import PolicyResults
-from surrpolicy.results.rule import PolicyRule, load_rule
 from surrpolicy.results.value import ValueInterval
+from surrpolicy.results.wide import HighDimResults
+from surrpolicy.rules.rule import PolicyRule, load_rule
 
 __version__ = "0.1.0"
 

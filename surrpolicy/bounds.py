@@ -1,6 +1,6 @@
 """Generalisation bounds for rules learned by weighted classification."""
 
-from surrpolicy.core.bounds import (
+from surrpolicy.rules.wide.bounds import (
     bounded_risk_bound,
     margin_vc_dimension,
     subgaussian_risk_bound,

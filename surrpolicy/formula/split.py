@@ -118,10 +118,9 @@ class Parser:
 
 
 def caller_scope() -> Mapping[str, Any]:
-    """The variables of the first caller outside this package's front doors."""
+    """The variables of the first caller outside this package."""
     frame = sys._getframe(1)
-    inside = ("surrpolicy.formula.", "surrpolicy.models.", "surrpolicy.results.")
-    while frame.f_back is not None and _is_module(frame.f_globals, inside):
+    while frame.f_back is not None and _is_ours(frame.f_globals):
         frame = frame.f_back
     return ChainMap(dict(frame.f_locals), frame.f_globals)
 
@@ -159,10 +158,10 @@ def syntax_tree(text: str) -> ast.expr:
     return tree
 
 
-def _is_module(names: Mapping[str, Any], prefixes: tuple[str, ...]) -> bool:
+def _is_ours(names: Mapping[str, Any]) -> bool:
     # A doctest runs under its module's name, but on a copy of the module's globals.
     name = names.get("__name__", "")
-    return name.startswith(prefixes) and vars(sys.modules[name]) is names
+    return name.startswith("surrpolicy.") and vars(sys.modules[name]) is names
 
 
 def _depth(tree: ast.AST) -> int:

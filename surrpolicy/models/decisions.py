@@ -6,14 +6,14 @@ from itertools import product
 from typing import Any, Literal
 
 from surrpolicy.core.losses import Loss
+from surrpolicy.data.arms import ArmChoice
+from surrpolicy.data.request import Request
 from surrpolicy.errors import PolicyError
-from surrpolicy.formula.arms import ArmChoice
-from surrpolicy.formula.design import K
-from surrpolicy.formula.request import Request
-from surrpolicy.models import payoffs
-from surrpolicy.models.payoffs import Observed
-from surrpolicy.models.sieve_model import PolicyModel, RuleOptions
+from surrpolicy.models.model import PolicyModel, RuleOptions
 from surrpolicy.report import vocabulary
+from surrpolicy.rules.sieve.design import K
+from surrpolicy.scores import observed
+from surrpolicy.scores.observed import Observed
 
 _PAYOFF_KEYS = list(product((0, 1), (0, 1)))
 
@@ -56,7 +56,7 @@ def maxscore(
         response=binary.name,
         vocabulary=vocabulary.prediction(binary.name, arms.treated, arms.control),
         labels=(arms.control, arms.treated),
-        payoffs=payoffs.correct_predictions,
+        payoffs=observed.correct_predictions,
     )
     return PolicyModel(
         formula, study, problem, RuleOptions(loss, k, interactions, budget, covariates.interactions)
@@ -110,7 +110,7 @@ def utility(
         )
     table = {
         (a, y): request.number_or_column(
-            payoffs.payoff_key(a, y), f"payoff[{a}, {y}]", payoff[a, y]
+            observed.payoff_key(a, y), f"payoff[{a}, {y}]", payoff[a, y]
         )
         for a, y in _PAYOFF_KEYS
     }
@@ -120,10 +120,10 @@ def utility(
         response=binary.name,
         vocabulary=vocabulary.action(binary.name),
         labels=(0, 1),
-        payoffs=partial(payoffs.utilities, table),
+        payoffs=partial(observed.utilities, table),
         notes=(
             f"Outcome 1 is {binary.name} = {study.arms.treated}.",
-            payoffs.cutoff_note(table, study.rows),
+            observed.cutoff_note(table, study.rows),
         ),
     )
     return PolicyModel(
@@ -170,7 +170,7 @@ def cost_sensitive(
         response=left,
         vocabulary=vocabulary.COSTS,
         labels=(0, 1),
-        payoffs=payoffs.avoided_costs(study.rows.sample),
+        payoffs=observed.avoided_costs(study.rows.sample),
         notes=(f"Acting costs {acting.name}, and not acting {refraining.name}.",),
     )
     return PolicyModel(

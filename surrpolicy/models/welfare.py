@@ -6,16 +6,16 @@ from typing import Any, Literal
 import numpy as np
 
 from surrpolicy.core.losses import Loss
+from surrpolicy.data.arms import ArmChoice
+from surrpolicy.data.request import Request
+from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError
-from surrpolicy.formula.arms import ArmChoice
-from surrpolicy.formula.design import K
-from surrpolicy.formula.request import Request
 from surrpolicy.formula.split import Covariates
-from surrpolicy.formula.study import Study
-from surrpolicy.models.aipw_problem import Welfare
-from surrpolicy.models.problem import check_clusters
-from surrpolicy.models.sieve_model import PolicyModel, RuleOptions
+from surrpolicy.models.model import PolicyModel, RuleOptions
 from surrpolicy.nuisance.estimators import check_estimator
+from surrpolicy.rules.sieve.design import K
+from surrpolicy.scores.doubly_robust import Welfare
+from surrpolicy.scores.problem import check_clusters
 
 SHAPE = "outcome ~ treatment | policy covariates | optional controls"
 

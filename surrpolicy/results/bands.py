@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from surrpolicy.inference.band import Limits
+from surrpolicy.evaluation.band import Limits
 from surrpolicy.report import numbers, plots
 from surrpolicy.report.numbers import Precision
 from surrpolicy.report.tables import Layout, Panel, Table

@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 
 from surrpolicy.core.rows import Array, Block, Rows, Sums, weighted
+from surrpolicy.core.streams import stream
+from surrpolicy.data.benchmarks import Benchmark, Benchmarks
+from surrpolicy.data.study import LEAST_ROWS, Study
 from surrpolicy.errors import PolicyError, check_alpha
-from surrpolicy.formula.benchmarks import Benchmark, Benchmarks
-from surrpolicy.formula.study import LEAST_ROWS, Study
-from surrpolicy.inference.budget import SPARE_FROM_TIES
-from surrpolicy.inference.sign_flip import right_pvalue
-from surrpolicy.inference.value import Value, fixed_level, fixed_value, learned_value, steadiest
+from surrpolicy.evaluation.value import Value, fixed_level, fixed_value, learned_value, steadiest
 from surrpolicy.report.vocabulary import Vocabulary, sentence_case
 from surrpolicy.results.benchmark_tests import BenchmarkTest, BenchmarkTests
 from surrpolicy.results.value import ValueInterval, ValueTable
+from surrpolicy.rules.sieve.budget import SPARE_FROM_TIES
+from surrpolicy.rules.sieve.sign_flip import right_pvalue
 
 _MOST_BENCHMARKS = 100
 
@@ -47,11 +48,6 @@ class Record:
     def rng(self, purpose: str) -> np.random.Generator:
         """The seed's stream for one purpose, the same on every call."""
         return stream(self.seed, purpose)
-
-
-def stream(seed: int, purpose: str) -> np.random.Generator:
-    """An independent random stream of a seed for each purpose."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(purpose.encode())))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

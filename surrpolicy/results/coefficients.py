@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from surrpolicy.core.rows import Array
+from surrpolicy.core.student import critical_value, upper_tail
 from surrpolicy.errors import check_alpha
-from surrpolicy.formula.design import Design
-from surrpolicy.inference.fit import Curve
-from surrpolicy.inference.student import critical_value, upper_tail
 from surrpolicy.results.base import ValueResults
 from surrpolicy.results.summary import Coefficients
+from surrpolicy.rules.sieve.design import Design
+from surrpolicy.rules.sieve.fit import Curve
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

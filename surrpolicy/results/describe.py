@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from surrpolicy.formula.plain import plain_columns, plain_names
-from surrpolicy.formula.variables import Variable
-from surrpolicy.inference import balance
-from surrpolicy.inference.means import group_moments
+from surrpolicy.core.means import group_moments
+from surrpolicy.data.plain import plain_columns, plain_names
+from surrpolicy.data.variables import Variable
 from surrpolicy.report import numbers, plots
 from surrpolicy.report.numbers import Precision
 from surrpolicy.report.tables import Layout, Panel, Table
 from surrpolicy.report.vocabulary import sentence_case
 from surrpolicy.results.base import Record
+from surrpolicy.scores import balance
 
 _MOST_ROWS_SHOWN = 40
 _MOST_BALANCE_ROWS = 20

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from surrpolicy.core.rows import Array, Rows, extend
+from surrpolicy.data.benchmarks import Benchmark
+from surrpolicy.data.new_data import Grid, read_covariates
 from surrpolicy.errors import PolicyError, check_alpha, check_choice
-from surrpolicy.formula.benchmarks import Benchmark
-from surrpolicy.formula.new_data import Grid, read_covariates
-from surrpolicy.inference import gain_curve, sign_flip
-from surrpolicy.inference.fit import fit_effect
-from surrpolicy.inference.null_sample import null_sample
 from surrpolicy.report.vocabulary import sentence_case
 from surrpolicy.results.bands import Band, DecisionMap, GainCurve, band_frame
 from surrpolicy.results.coefficients import SieveResults
 from surrpolicy.results.describe import Diagnostics, Profile
-from surrpolicy.results.rule import PolicyRule
 from surrpolicy.results.summary import Summary
+from surrpolicy.rules.rule import PolicyRule
+from surrpolicy.rules.sieve import gain_curve, sign_flip
+from surrpolicy.rules.sieve.fit import fit_effect
+from surrpolicy.rules.sieve.null_sample import null_sample
 
 Side = Literal["two-sided", "lower", "upper"]
 Scale = Literal["rule", "effect"]

@@ -8,7 +8,7 @@ from numbers import Real
 import pandas as pd
 
 from surrpolicy.errors import PolicyError
-from surrpolicy.inference.value import Value
+from surrpolicy.evaluation.value import Value
 from surrpolicy.report import numbers
 from surrpolicy.report.numbers import Precision
 from surrpolicy.report.tables import Layout, Panel, Table

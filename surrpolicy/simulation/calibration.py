@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from surrpolicy.errors import PolicyError, check_choice, check_share
-from surrpolicy.inference.value import steadiest
-from surrpolicy.models.highdim.front import highdim_policy
+from surrpolicy.evaluation.value import steadiest
+from surrpolicy.models.highdim import highdim_policy
 from surrpolicy.simulation.design import Design
 from surrpolicy.simulation.target import PopulationFit, population_fit
 

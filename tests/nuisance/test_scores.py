@@ -13,10 +13,10 @@ from sklearn.preprocessing import StandardScaler
 
 from surrpolicy import PolicyError, policy
 from surrpolicy.core.rows import Rows
+from surrpolicy.core.streams import stream
 from surrpolicy.nuisance.folds import Folds
 from surrpolicy.nuisance.penalised import Training, fit_penalised
 from surrpolicy.nuisance.unpenalised import Unpenalised
-from surrpolicy.results.base import stream
 from tests.oracles import experiment, gains
 
 FORMULA = "y ~ a | x1 + x2"

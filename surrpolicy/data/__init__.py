@@ -1,0 +1,1 @@
+"""Reading and checking the user's frame, and its rows as arrays."""

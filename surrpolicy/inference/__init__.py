@@ -1,1 +1,0 @@
-"""Fitting the rule, and its bands, values and tests. Nothing here knows of treatments."""

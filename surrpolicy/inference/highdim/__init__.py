@@ -1,1 +1,0 @@
-"""Rules with as many terms as rows or more, and their value on held-out rows."""

@@ -1,1 +1,0 @@
-"""`highdim_policy` and its model."""

@@ -1,1 +1,0 @@
-"""Results of `highdim_policy`."""

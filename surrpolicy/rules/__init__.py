@@ -1,0 +1,1 @@
+"""Rules, the learners that make them, and the file that holds one."""

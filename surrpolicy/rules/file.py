@@ -1,0 +1,173 @@
+"""The saved-rule format, which docs/saving.md specifies."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surrpolicy.core.rows import Array
+from surrpolicy.data.variables import Variable
+from surrpolicy.errors import PolicyError
+from surrpolicy.formula.expression import Term
+from surrpolicy.formula.portable import Tree, to_tree, tree_columns
+from surrpolicy.rules.sieve.design import MOST_K
+from surrpolicy.rules.sieve.terms import Axis, Sieve
+
+FORMAT = "surrpolicy rule"
+VERSION = 1
+MOST_BYTES = 20_000_000
+_MOST_TERMS = 25_000
+
+
+def write(path: str | PathLike[str], sieve: Sieve, coef: Array, labels: tuple[Any, Any]) -> None:
+    """Write beside the target and rename, so that a failure leaves any old file whole."""
+    rule = {
+        "labels": list(labels),
+        "covariates": [_describe(axis) for axis in sieve.axes],
+        "terms": [[list(factor) for factor in term] for term in sieve.products],
+        "coefficients": coef.tolist(),
+    }
+    try:
+        _rebuild(json.loads(json.dumps(rule, allow_nan=False)))
+    except (TypeError, ValueError) as error:
+        raise PolicyError(
+            f"The rule cannot be saved in a form that would load: {error}. Its columns need names "
+            "that are text or whole numbers, and its labels must be finite."
+        ) from None
+    content = {"format": FORMAT, "version": VERSION, "sha256": checksum(rule), "rule": rule}
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {str(target.parent)!r} to save the rule in.")
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("x", encoding="utf-8") as file:
+            json.dump(content, file, indent=1, allow_nan=False)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.is_file():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: str | PathLike[str]) -> tuple[Sieve, Array, tuple[Any, Any]]:
+    """The sieve, coefficients and labels in a file, all checked."""
+    with Path(path).expanduser().open("rb") as file:
+        raw = file.read(MOST_BYTES + 1)
+    try:
+        _require(len(raw) <= MOST_BYTES, f"it is larger than {MOST_BYTES:,} bytes")
+        match json.loads(raw):
+            case {"format": name, "version": int(version)} if name == FORMAT and version > VERSION:
+                raise PolicyError(
+                    f"{os.fspath(path)!r} is a rule of format {version}, and this surrpolicy "
+                    f"reads up to format {VERSION}. Upgrade surrpolicy."
+                )
+            case {"format": name, "version": 1, "sha256": digest, "rule": rule} if name == FORMAT:
+                _require(digest == checksum(rule), "its checksum does not match its content")
+                return _rebuild(rule)
+        raise ValueError("it lacks the format's header")
+    except PolicyError:
+        raise
+    except (ValueError, RecursionError, OverflowError) as error:
+        raise PolicyError(
+            f"{os.fspath(path)!r} is damaged or is not a saved rule: {error}. Save the rule again."
+        ) from None
+
+
+def checksum(rule: Any) -> str:
+    """A digest of the rule that ignores the file's layout."""
+    return hashlib.sha256(json.dumps(rule, sort_keys=True, allow_nan=False).encode()).hexdigest()
+
+
+def _describe(axis: Axis) -> dict[str, Any]:
+    term = axis.variable.term
+    tree = to_tree(term)
+    entry = {"name": term.name, "value": {"column": term.columns[0]} if tree is None else tree}
+    entry["optional"] = list(term.optional)
+    if axis.variable.levels is not None:
+        return entry | {"levels": list(axis.variable.levels)}
+    return entry | {"knots": list(axis.knots), "degree": "linear" if axis.linear else axis.width}
+
+
+def _rebuild(rule: Any) -> tuple[Sieve, Array, tuple[Any, Any]]:
+    match rule:
+        case {
+            "labels": [no, yes],
+            "covariates": list(entries),
+            "terms": list(terms),
+            "coefficients": list(coef),
+        }:
+            pass
+        case _:
+            raise ValueError("a part of the rule is missing")
+    _require(_are(str | int | float, [no, yes]) and no != yes, "its labels are not two values")
+    _require(0 < len(coef) == len(terms) <= _MOST_TERMS, "its terms and coefficients do not match")
+    _require(_are(int | float, coef), "a coefficient is not a number")
+    axes = [_axis(entry) for entry in entries]
+    _require(len({axis.variable.name for axis in axes}) == len(axes), "a covariate is repeated")
+    _require(_are(list, terms), "a term is not a list")
+    products = [tuple(_factor(factor, axes) for factor in term) for term in terms]
+    _require(all(len(dict(p)) == len(p) for p in products), "a term repeats a covariate")
+    coefficients = np.array(coef, float)
+    coefficients.flags.writeable = False
+    return Sieve(axes=axes, products=products), coefficients, (no, yes)
+
+
+def _axis(entry: Any) -> Axis:
+    match entry:
+        case {"name": str(name), "value": dict(tree), "optional": list(optional)}:
+            columns = tuple(dict.fromkeys(tree_columns(tree)))
+        case _:
+            raise ValueError("a covariate lacks its name or value")
+    _require(bool(columns), f"{name!r} uses no column")
+    _require(all(column in columns for column in optional), f"{name!r} has a bad optional column")
+    code = None if "column" in tree else Tree(tree)
+    term = Term(name=name, columns=columns, code=code, optional=tuple(optional))
+    match entry:
+        case {"levels": list(levels)} if (
+            _are(str | float, levels) and 1 < len(set(levels)) == len(levels) <= 1000
+        ):
+            return Axis(variable=Variable(term=term, levels=tuple(levels)), width=len(levels) - 1)
+        case {"knots": [_, _, *_] as knots, "degree": degree} if _are(int | float, knots):
+            _require(
+                all(a < b for a, b in pairwise(map(float, knots))), f"{name!r} has unordered knots"
+            )
+            span = float(knots[-1]) - float(knots[0])
+            _require(1e-300 < span < 1e300, f"{name!r} has a range that cannot be scaled")
+            linear = degree == "linear"
+            _require(
+                linear or (type(degree) is int and 0 < degree < MOST_K),
+                f"{name!r} has a bad degree",
+            )
+            width = 1 if linear else degree
+            return Axis(
+                variable=Variable(term=term),
+                width=width,
+                knots=tuple(map(float, knots)),
+                linear=linear,
+            )
+    raise ValueError(f"{name!r} has neither levels nor knots")
+
+
+def _factor(factor: Any, axes: list[Axis]) -> tuple[int, int]:
+    match factor:
+        case [int(axis), int(column)] if 0 <= axis < len(axes) and 0 <= column < axes[axis].width:
+            return int(axis), int(column)
+    raise ValueError("a term refers to a column that does not exist")
+
+
+def _are(kind: Any, values: list[Any]) -> bool:
+    return all(isinstance(value, kind) for value in values)
+
+
+def _require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise ValueError(otherwise)

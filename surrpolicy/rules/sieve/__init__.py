@@ -1,0 +1,1 @@
+"""The paper's rule: a surrogate loss minimised over a sieve."""

@@ -1,0 +1,1 @@
+"""Rules from more covariates than rows: the slides' estimators and their bounds."""

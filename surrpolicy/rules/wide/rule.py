@@ -1,0 +1,92 @@
+"""A high-dimensional fit as a `PolicyRule`."""
+
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from surrpolicy.core.rows import Array, Block
+from surrpolicy.data.matrix import Columns
+from surrpolicy.errors import PolicyError
+from surrpolicy.rules.rule import PolicyRule
+from surrpolicy.rules.sieve.terms import Axis, Sieve
+from surrpolicy.rules.wide.solvers import Learned
+from surrpolicy.rules.wide.terms import Terms
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Function:
+    """The three steps from a block of covariates to ``g``."""
+
+    columns: Columns
+    terms: Terms
+    learned: Learned
+
+    def __call__(self, block: Block) -> Array:
+        return self.learned(self.terms(self.columns(block)))
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the terms."""
+        names = self.columns.names
+        if self.terms.features is not None:
+            names = [f"feature {j + 1}" for j in range(len(self.terms.unit))]
+        return ["Intercept"] * self.terms.intercept + names
+
+    def rule(self, labels: tuple[Any, Any]) -> PolicyRule:
+        """A plain rule if ``g`` is linear in the covariates, and otherwise an opaque one."""
+        sieve = linear_sieve(self.columns)
+        if self.learned.coef is None or self.terms.features is not None:
+            bare = Learned(coef=self.learned.coef, classifier=self.learned.classifier)
+            function = Function(columns=self.columns, terms=self.terms, learned=bare)
+            return OpaqueRule(sieve=sieve, coef=np.empty(0), labels=labels, function=function)
+        line, first = self.terms.in_own_units(self.learned.coef), int(self.terms.intercept)
+        coef = on_sieve(self.columns, line[:first].sum(), line[first:])
+        coef.flags.writeable = False
+        return PolicyRule(sieve=sieve, coef=coef, labels=labels)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class OpaqueRule(PolicyRule):
+    """A rule on random features, or a classifier. It pickles, but the rule file cannot hold it."""
+
+    function: Function
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Refuse."""
+        raise PolicyError(
+            "A rule file holds only sums of products of covariates, not random features or a "
+            "classifier. Keep this rule with pickle."
+        )
+
+    def _g(self, block: Block) -> Array:
+        return self.function(block)
+
+
+def linear_sieve(columns: Columns) -> Sieve:
+    """The linear sieve that spans these columns and an intercept."""
+    axes = [
+        Axis(variable=v, width=1, knots=(v.low, v.high), linear=True)
+        if v.levels is None
+        else Axis(variable=v, width=len(v.levels) - 1)
+        for v in columns.variables
+    ]
+    terms = [((index, j),) for index, axis in enumerate(axes) for j in range(axis.width)]
+    return Sieve(axes=axes, products=[(), *terms])
+
+
+def on_sieve(columns: Columns, intercept: float, slopes: Array) -> Array:
+    """A line in these columns, as coefficients of `linear_sieve`."""
+    every = np.zeros(len(columns.kept))
+    every[columns.kept] = slopes
+    ends = np.cumsum([len(variable.levels or [0]) for variable in columns.variables])
+    coef = []
+    for variable, own in zip(columns.variables, np.split(every, ends[:-1]), strict=True):
+        if variable.levels is None:
+            intercept += own[0] * (variable.low + variable.high) / 2
+            coef.append(own * (variable.high - variable.low) / np.sqrt(12))
+        else:
+            intercept += own[0]
+            coef.append(own[1:] - own[0])
+    return np.concatenate([[intercept], *coef])

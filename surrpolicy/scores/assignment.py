@@ -1,0 +1,71 @@
+"""Checks of a known propensity and a cost against who was in fact treated."""
+
+from functools import partial
+
+import numpy as np
+
+from surrpolicy.core.means import means
+from surrpolicy.core.rows import Array, Block, Sums, by_unit
+from surrpolicy.data.study import Study
+from surrpolicy.errors import PolicyError
+
+_ERRORS = 5
+_LEAST_SLOPE = 0.25
+_BY_CHANCE = 1e-6
+
+
+def check_known_propensity(study: Study, propensity: float | None) -> None:
+    """Refuse one that misses the share treated, or that does not rise with it."""
+    rows, arms = study.rows, study.arms
+    centre = rows.sample["known_propensity"].mean() if propensity is None else propensity
+    result = means(rows, partial(_assignment, centre))
+    share, gap, tilt, spread, tilt_variance = result.estimate
+    remedy = (
+        f"have {arms.column} = {arms.treated!r}. Give the probability of that arm among the two "
+        "arms compared, or leave propensity= out."
+    )
+    # The error under the stated propensity matters when the sample has few of one arm.
+    se = max(result.se[1], np.sqrt((share - gap) * (1 - share + gap) / rows.n))
+    if abs(gap) > max(_ERRORS * se, 0.1 * min(share, 1 - share)):
+        raise PolicyError(
+            f"The known propensity averages {share - gap:.3f}, but {share:.3f} of the rows used "
+            + remedy
+        )
+    se = max(result.se[2], np.sqrt(abs(tilt_variance) / rows.n))
+    if spread > 1e-12 and -tilt > max(_ERRORS * se, (1 - _LEAST_SLOPE) * spread):
+        raise PolicyError(f"Rows with a higher known propensity are no more likely to {remedy}")
+
+
+def check_cost(study: Study) -> None:
+    """Refuse a column of costs that records what happened, not what treating would cost."""
+    terms, arms = study.coding.reader.numbers, study.arms
+    cost = terms["cost"]
+    if cost.columns == terms["outcome"].columns:
+        raise PolicyError(f"{cost.name!r} is both the outcome and the cost.")
+    units, share = study.rows.sum(_costly_units), arms.n_treated / study.rows.n
+    chance = share ** units[1] * (1 - share) ** units[0]
+    if min(units) == 0 and chance < _BY_CHANCE:
+        unpaid = arms.treated if units[0] else arms.control
+        raise PolicyError(
+            f"The cost {cost.name.rstrip('=')!r} is 0 on every row with {arms.column} = "
+            f"{unpaid!r}. Give what treating each row would cost, whichever arm it is in. If it "
+            "is money spent, take it off the outcome instead, as in I(y - spent)."
+        )
+
+
+def units_by_arm(block: Block, among: Array | bool = True) -> Sums:
+    """How many units have a control row, and how many a treated one, ``among`` some rows."""
+    arms = np.column_stack([~block["treated"] & among, block["treated"] & among]).astype(int)
+    return tuple(np.count_nonzero(by_unit(block, arms), axis=0))
+
+
+def _assignment(centre: float, block: Block) -> Array:
+    treated = 1.0 * block["treated"]
+    known = block.get("known_propensity", np.full(len(treated), centre))
+    surprise, apart = treated - known, known - centre
+    tilt_variance = known * (1 - known) * apart**2
+    return np.array([treated, surprise, surprise * apart, apart**2, tilt_variance]).T
+
+
+def _costly_units(block: Block) -> Sums:
+    return units_by_arm(block, block["cost"] != 0)
