@@ -8,7 +8,7 @@ import numpy as np
 
 from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit, weighted, weights
 
-Scores = Callable[[Block], Array]
+PerRow = Callable[[Block], Array]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,7 +25,7 @@ class Means:
         return np.sqrt(np.maximum(np.diag(self.covariance), 0))
 
 
-def means(rows: Rows, scores: Scores) -> Means:
+def means(rows: Rows, scores: PerRow) -> Means:
     """The means of the columns of an ``(n, m)`` score. Clusters get the jackknife covariance."""
     # Sums about a provisional centre keep their digits when the scores are far from zero.
     centre = scores(rows.sample).mean(axis=0)
@@ -36,7 +36,7 @@ def means(rows: Rows, scores: Scores) -> Means:
     return Means(estimate=centre + shift, covariance=covariance, dof=degrees_of_freedom(rows))
 
 
-def variance_slopes(rows: Rows, scores: Scores, estimate: Array) -> list[float]:
+def variance_slopes(rows: Rows, scores: PerRow, estimate: Array) -> list[float]:
     """How fast each mean's variance rises with the mean, if the units are tilted to move it."""
     second, third = rows.sum(partial(_powers, scores, estimate))
     return (third / np.where(second > 0, second, np.inf) / rows.n).tolist()
@@ -49,7 +49,7 @@ def degrees_of_freedom(rows: Rows) -> float:
     return max(rows.n**2 / rows.sum(_squared_masses)[0] - 1, 1.0)
 
 
-def group_moments(rows: Rows, values: Scores, membership: Scores) -> tuple[Array, Array, Array]:
+def group_moments(rows: Rows, values: PerRow, membership: PerRow) -> tuple[Array, Array, Array]:
     """Each group's total weight, and its ``(groups, m)`` means and variances.
 
     ``membership`` gives the ``(n, groups)`` weights with which rows count in each group.
@@ -60,7 +60,7 @@ def group_moments(rows: Rows, values: Scores, membership: Scores) -> tuple[Array
     return mass, centre + first / count, np.maximum(second / count - (first / count) ** 2, 0)
 
 
-def _moments(scores: Scores, centre: Array, n: int, block: Block) -> Sums:
+def _moments(scores: PerRow, centre: Array, n: int, block: Block) -> Sums:
     errors = by_unit(block, weighted(block, scores(block) - centre))
     mass, total = by_unit(block, weights(block)), errors.sum(axis=0)
     if "cluster" in block:
@@ -69,7 +69,7 @@ def _moments(scores: Scores, centre: Array, n: int, block: Block) -> Sums:
     return total, errors.T @ errors, mass @ errors, mass @ mass
 
 
-def _powers(scores: Scores, centre: Array, block: Block) -> Sums:
+def _powers(scores: PerRow, centre: Array, block: Block) -> Sums:
     errors = by_unit(block, weighted(block, scores(block) - centre))
     squares = errors**2
     return squares.sum(axis=0), np.einsum("ij,ij->j", squares, errors)
@@ -79,6 +79,6 @@ def _squared_masses(block: Block) -> Sums:
     return (np.square(by_unit(block, weights(block))).sum(),)
 
 
-def _group_sums(values: Scores, membership: Scores, centre: Array, block: Block) -> Sums:
+def _group_sums(values: PerRow, membership: PerRow, centre: Array, block: Block) -> Sums:
     member, errors = weighted(block, membership(block)).astype(float), values(block) - centre
     return member.sum(axis=0), member.T @ errors, member.T @ errors**2

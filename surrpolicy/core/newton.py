@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
 from surrpolicy.core.basis import weighted_gram
-from surrpolicy.core.objectives import Objective
+from surrpolicy.core.losses import Terms
 from surrpolicy.core.rows import Array, Block, Rows, Sums
 
 MAX_STEPS = 100
@@ -14,6 +15,12 @@ MAX_STEPS = 100
 _TOLERANCE = 1e-19
 _SEPARATED_TOLERANCE = 1e-12
 _FLAT = 1e-11
+
+
+class Objective(Protocol):
+    """Each row's weighted loss with its first and second derivative in ``g``."""
+
+    def __call__(self, block: Block, g: Array, /) -> Terms: ...
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

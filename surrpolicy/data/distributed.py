@@ -1,6 +1,6 @@
 """A study on a Dask DataFrame. The client sees only tallies, sums and the fixed sample."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -24,7 +24,7 @@ from surrpolicy.core.rows import (
 from surrpolicy.core.threads import reused_memory
 from surrpolicy.data.arms import key_of
 from surrpolicy.data.reader import Reader, Tally
-from surrpolicy.data.study import Coding, RowFunction, Study, stack
+from surrpolicy.data.study import Coding, RowFunction, Study
 from surrpolicy.errors import PolicyError
 
 
@@ -43,11 +43,15 @@ class _Loader:
         return take(self(frame), positions - sum(self.earlier))
 
     def table(
-        self, steps: Sequence[Step], names: tuple[str, ...], frame: pd.DataFrame
+        self,
+        steps: Sequence[Step],
+        function: Callable[[Block], Array],
+        names: Sequence[Any],
+        frame: pd.DataFrame,
     ) -> pd.DataFrame:
         block, kept = self._load(frame)
-        values = stack(names, extend(block, steps))
-        return pd.DataFrame(values, index=frame.index[kept], columns=list(names))
+        values = function(extend(block, steps))
+        return pd.DataFrame(values, index=frame.index[kept], columns=names)
 
     @reused_memory
     def _load(self, frame: pd.DataFrame) -> tuple[Block, Array]:
@@ -102,15 +106,15 @@ class DaskStudy(Study):
         fresh = _rows(loaders, rows.n)
         return replace(fresh, steps=rows.steps, sample={**rows.sample, name: fresh.sample[name]})
 
-    def table(self, rows: Any, names: tuple[str, ...]) -> Any:
-        """Some columns of the rows as a lazy Dask DataFrame."""
+    def table(self, rows: Any, function: Callable[[Block], Array], names: Sequence[Any]) -> Any:
+        """A function's columns as a lazy Dask DataFrame."""
         import dask.dataframe as dd
 
         parts = [
-            delayed(partial(loader.table, rows.steps, names))(part)
+            delayed(partial(loader.table, rows.steps, function, names))(part)
             for loader, part, _ in rows.loaders
         ]
-        meta = pd.DataFrame(columns=list(names), index=self.data._meta.index, dtype=float)
+        meta = pd.DataFrame(columns=names, index=self.data._meta.index, dtype=float)
         return dd.from_delayed(parts, meta=meta, verify_meta=False)
 
 

@@ -1,6 +1,6 @@
 """A study: the rows that a model uses, as arrays, with the way back to the user's frame."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -140,15 +140,10 @@ class Study:
             partial(by_position, {name: function(self.data, self.kept)}), store=False
         )
 
-    def table(self, rows: Rows, names: tuple[str, ...]) -> Any:
-        """Some columns of the rows as a DataFrame on the index of the rows used."""
-        values = rows.gather(partial(stack, names))
-        return pd.DataFrame(values, index=self.data.index[self.kept], columns=list(names))
-
-
-def stack(names: tuple[str, ...], block: Block) -> Array:
-    """Some columns of a block side by side."""
-    return np.column_stack([block[name] for name in names])
+    def table(self, rows: Rows, function: Callable[[Block], Array], names: Sequence[Any]) -> Any:
+        """A function's columns as a DataFrame on the index of the rows used."""
+        values = rows.gather(function)
+        return pd.DataFrame(values, index=self.data.index[self.kept], columns=names)
 
 
 def check_enough(tally: Tally) -> None:

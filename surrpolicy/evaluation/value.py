@@ -8,9 +8,9 @@ from math import copysign, hypot, sqrt
 import numpy as np
 
 from surrpolicy.core.means import means, variance_slopes
-from surrpolicy.core.objectives import gain
 from surrpolicy.core.rows import Array, Block, Rows
 from surrpolicy.core.student import critical_value, upper_tail
+from surrpolicy.scores.scores import baseline, gain
 from surrpolicy.scores.twins import effective_gains, row_odds
 
 # Each row's probability of being acted on.
@@ -166,9 +166,8 @@ def fixed_level(rows: Rows, rule: Assignment) -> float:
 
 def steadiest(block: Block) -> float:
     """The chance of acting at which a coin's value is estimated with the least noise."""
-    net = gain(block)
-    net -= net.mean()
-    return float(np.clip(-(net @ block["psi0"]) / (net @ net or 1.0), 0, 1))
+    net = gain(block) - gain(block).mean()
+    return float(np.clip(-(net @ baseline(block)) / (net @ net or 1.0), 0, 1))
 
 
 def _ratio(gap: float, se: float) -> float:
@@ -183,7 +182,7 @@ def _missed(rows: Rows, seen: Array, twin: Array) -> Array:
 
 def _base(block: Block, benchmark: Assignment | None) -> Array:
     """The part of a score that does not depend on the rule."""
-    return block["psi0"] if benchmark is None else -gain(block) * benchmark(block)
+    return baseline(block) if benchmark is None else -gain(block) * benchmark(block)
 
 
 def _score(rule: Assignment, benchmark: Assignment | None, block: Block) -> Array:

@@ -5,15 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from surrpolicy.core.objectives import acts
 from surrpolicy.core.rows import Array, Rows, by_position, weights
 from surrpolicy.core.streams import stream
 from surrpolicy.core.wide import Matrix
 from surrpolicy.data.matrix import Columns
 from surrpolicy.data.redundancy import redundant
-from surrpolicy.data.study import Study, stack
+from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError
-from surrpolicy.nuisance.aipw import Scorer
+from surrpolicy.evaluation.actions import acts
 from surrpolicy.results.base import Record
 from surrpolicy.results.wide import HighDimResults
 from surrpolicy.rules.wide.geometry import Geometry
@@ -22,6 +21,8 @@ from surrpolicy.rules.wide.options import SolverOptions
 from surrpolicy.rules.wide.rule import Function
 from surrpolicy.scores.doubly_robust import Welfare
 from surrpolicy.scores.problem import FitOptions, Method, check_study, study_notes
+from surrpolicy.scores.scorer import Scorer
+from surrpolicy.scores.scores import payoffs as all_payoffs
 from surrpolicy.scores.twins import with_sampling_odds
 
 _FOLDS, _FOLDS_FOR_FEW_CLUSTERS, _MANY_CLUSTERS = 10, 5, 100
@@ -97,8 +98,9 @@ class HighDimModel:
 
     def _fit(self, options: FitOptions) -> HighDimResults:
         scored = self._problem.score(self._study, options)
-        study, rows, scorer = scored.study, scored.rows, scored.scorer
-        assert scorer is not None
+        assert scored.nuisances is not None
+        study, rows, scorer = scored.study, scored.rows, scored.nuisances.inverse_propensity
+        assert isinstance(scorer, Scorer)
         same = study is self._study
         columns, left_out = (self._columns, self._left_out) if same else _choose_columns(study)
         payoffs, weight = self._training_payoffs(rows, scorer), rows.gather(weights)
@@ -140,9 +142,8 @@ class HighDimModel:
 
     def _training_payoffs(self, rows: Rows, scorer: Scorer) -> Array:
         if self._options.ipw:
-            # With every predicted outcome held at zero, the doubly robust score is the plain one.
-            rows = rows.derive(replace(scorer, outcome_range=(0, 0)))
-        return rows.gather(partial(stack, ("psi1", "psi0")))
+            rows = rows.derive(scorer)
+        return rows.gather(all_payoffs)[:, ::-1]
 
 
 def _choose_columns(study: Study) -> tuple[Columns, list[str]]:

@@ -8,12 +8,12 @@ from numbers import Real
 import numpy as np
 
 from surrpolicy.core import losses
-from surrpolicy.core.objectives import Published, gain
 from surrpolicy.core.rows import Block, Rows, Sums
 from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.data.redundancy import redundant
 from surrpolicy.data.study import Study
 from surrpolicy.errors import ConvergenceWarning, PolicyError, SeparationWarning, warn
+from surrpolicy.paper.fit import Published, fit_published
 from surrpolicy.report import numbers
 from surrpolicy.results.base import Record
 from surrpolicy.results.policy_results import PolicyResults
@@ -25,9 +25,10 @@ from surrpolicy.rules.sieve.design import (
     check_sieve_options,
     choose_sieve,
 )
-from surrpolicy.rules.sieve.fit import Curve, fit_calibrated, fit_published
+from surrpolicy.rules.sieve.fit import Curve, fit_calibrated
 from surrpolicy.rules.sieve.leave_out import acting_mass
-from surrpolicy.scores.problem import FitOptions, Method, Problem, Scored, check_study, study_notes
+from surrpolicy.scores.problem import FitOptions, Method, Problem, check_study, study_notes
+from surrpolicy.scores.scores import Scores, gain
 from surrpolicy.scores.twins import with_sampling_odds
 
 
@@ -131,7 +132,7 @@ class PolicyModel:
             _design=design,
             _curve=curve,
             _fit_notes=notes,
-            _bounds=scored.bounds,
+            _bounds=scored.nuisances.bounds if scored.nuisances else None,
         )
 
     def __repr__(self) -> str:
@@ -162,7 +163,7 @@ class PolicyModel:
         return design, notes
 
     @single_threaded_blas
-    def _fit_curve(self, rows: Rows, scored: Scored, design: Design, options: FitOptions) -> Curve:
+    def _fit_curve(self, rows: Rows, scored: Scores, design: Design, options: FitOptions) -> Curve:
         if options.published:
             return fit_published(
                 rows, Published(loss=self._loss, origin=scored.origin), options.fold_count

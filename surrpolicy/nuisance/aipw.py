@@ -1,6 +1,6 @@
-"""Cross-fitted augmented inverse-propensity scores, equation (2.4) of the paper."""
+"""Outcome models and propensities, fitted without each fold in turn."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any
@@ -32,7 +32,7 @@ class Learners:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Nuisances:
+class CrossFit:
     """One split's models: coefficients by training set, or predictions by position."""
 
     folds: Folds
@@ -53,7 +53,7 @@ class Nuisances:
 
 def cross_fit(
     rows: Rows, learners: Learners, folds: int, rng: np.random.Generator, *, whole: bool
-) -> Nuisances:
+) -> CrossFit:
     """Fit the nuisances without each fold in turn, and on every row too if ``whole``."""
     split = Folds.draw(folds, rng)
     if ROW_RANK in rows.sample:
@@ -64,12 +64,12 @@ def cross_fit(
     if learners.known_propensity:
         wanted.discard("propensity")
     if learners.defaults is not None:
-        return Nuisances(folds=split, coef={}, given=given | learners.defaults(split, wanted))
+        return CrossFit(folds=split, coef={}, given=given | learners.defaults(split, wanted))
     training = Training(
         rows=rows, features=learners.features, folds=split, uses=uses, free=learners.free
     )
     coef = fit_penalised(training, wanted) if wanted else {}
-    return Nuisances(folds=split, coef=coef, given=given)
+    return CrossFit(folds=split, coef=coef, given=given)
 
 
 def _user_predictions(
@@ -101,59 +101,3 @@ def _user_predictions(
         for name, (option, estimator, target, among) in jobs.items()
         if estimator is not None
     }
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Scorer:
-    """The step that adds the payoffs ``psi1`` and ``psi0``, averaged over the splits.
-
-    It also adds the ``odds`` of the row's own arm, the prediction ``fitted`` for that arm, and the
-    unclipped ``propensity``.
-    ``sign`` is -1 where less of the outcome is better. ``cost`` and ``propensity`` are used where
-    the block has no such column.
-    """
-
-    splits: Sequence[Nuisances]
-    features: Features
-    outcome_range: tuple[float, float]
-    bounds: tuple[float, float]
-    sign: float
-    cost: float
-    propensity: float | None
-    whole: bool
-
-    def __call__(self, block: Block) -> Block:
-        features = self.features(block) if self.splits[0].coef else None
-        columns = self._score(self.splits[0], block, features, whole=False)
-        for count, split in enumerate(self.splits[1:], start=2):
-            more = self._score(split, block, features, whole=False)
-            columns = {name: mean + (more[name] - mean) / count for name, mean in columns.items()}
-        if self.whole:
-            whole = self._score(self.splits[0], block, features, whole=True)
-            columns |= {"whole_psi1": whole["psi1"], "whole_psi0": whole["psi0"]}
-            columns["fold"] = self.splits[0].folds.fold(block)
-        return columns
-
-    def _score(
-        self, split: Nuisances, block: Block, features: Any, whole: bool
-    ) -> dict[str, Array]:
-        predicted = split.predict(block, features, whole=whole)
-        treated = block["treated"]
-        # A polynomial can run wild on a held-out row, but a mean stays within the outcome's range.
-        mu1, mu0 = (np.clip(predicted[name], *self.outcome_range) for name in ("mu1", "mu0"))
-        if "propensity" in predicted:
-            propensity = predicted["propensity"]
-            chance = np.clip(propensity, *self.bounds)
-        elif self.propensity is None:
-            propensity = chance = block["known_propensity"]
-        else:
-            propensity = chance = np.full(len(treated), self.propensity)
-        fitted = np.where(treated, mu1, mu0)
-        residual, odds = block["outcome"] - fitted, chance / (1 - chance)
-        return {
-            "psi1": self.sign * (mu1 + treated * residual / chance) - block.get("cost", self.cost),
-            "psi0": self.sign * (mu0 + ~treated * residual / (1 - chance)),
-            "odds": np.where(treated, odds, 1 / odds),
-            "propensity": propensity,
-            "fitted": fitted,
-        }

@@ -19,6 +19,7 @@ from surrpolicy.results.benchmark_tests import BenchmarkTest, BenchmarkTests
 from surrpolicy.results.value import ValueInterval, ValueTable
 from surrpolicy.rules.sieve.budget import SPARE_FROM_TIES
 from surrpolicy.rules.sieve.sign_flip import right_pvalue
+from surrpolicy.scores.scores import payoffs
 
 _MOST_BENCHMARKS = 100
 
@@ -69,7 +70,9 @@ class ValueResults:
     @property
     def scores(self) -> pd.DataFrame:
         """Each used row's payoff if we act, ``psi1``, and if we do not, ``psi0``."""
-        return self._record.study.table(self._record.rows, ("psi1", "psi0"))
+        return self._record.study.table(self._record.rows, payoffs, ["psi0", "psi1"])[
+            ["psi1", "psi0"]
+        ]
 
     @cached_property
     def share_treated(self) -> float:

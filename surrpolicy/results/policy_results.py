@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -59,7 +60,9 @@ class PolicyResults(SieveResults):
         """For `utility`, each row's probability of outcome 1 above which action 1 pays."""
         if "cutoff" not in self._record.rows.sample:
             raise AttributeError("Only a utility model has a cut-off.")
-        return self._record.study.table(self._record.rows, ("cutoff",))["cutoff"]
+        return self._record.study.table(self._record.rows, itemgetter("cutoff"), ["cutoff"])[
+            "cutoff"
+        ]
 
     def predict(self, data: Any = None) -> pd.Series:
         """``g`` for each row of ``data``, by default the model's. Only its sign has a meaning."""

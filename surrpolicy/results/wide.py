@@ -75,7 +75,9 @@ class HighDimResults(ValueResults):
     @property
     def held_out_treated(self) -> pd.Series:
         """For each row used, the share of the rules trained without it that treat it."""
-        table = self._record.study.table(self._record.rows, ("act_held_out",))
+        table = self._record.study.table(
+            self._record.rows, itemgetter("act_held_out"), ["act_held_out"]
+        )
         return table["act_held_out"].rename("held_out_treated")
 
     @property

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from surrpolicy.core.objectives import acts
 from surrpolicy.core.rows import BLOCK_ROWS, Array, Block, take
 from surrpolicy.data.new_data import read_covariates
 from surrpolicy.data.request import as_frame, is_dask
 from surrpolicy.errors import PolicyError, listing
+from surrpolicy.evaluation.actions import acts
 from surrpolicy.rules import file as rule_file
 from surrpolicy.rules.sieve.terms import Sieve
 

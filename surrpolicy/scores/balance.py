@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from surrpolicy.core.means import Scores, group_moments
+from surrpolicy.core.means import PerRow, group_moments
 from surrpolicy.core.rows import Array, Block, Rows, Sums, weighted, weights
 
 _EDGES = np.linspace(0, 1, 41)
@@ -16,7 +16,7 @@ def by_decision(block: Block) -> Array:
     return np.array([act, 1 - act, np.ones(len(act))]).T
 
 
-def differences(rows: Rows, covariates: Scores, bounds: tuple[float, float]) -> dict[str, Array]:
+def differences(rows: Rows, covariates: PerRow, bounds: tuple[float, float]) -> dict[str, Array]:
     """Means by arm, and their gap in pooled standard deviations before and after weighting."""
     _, means, variances = group_moments(rows, covariates, partial(_plain_and_weighted, bounds))
     pooled = np.sqrt(variances[:2].mean(axis=0))

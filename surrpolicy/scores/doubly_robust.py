@@ -1,6 +1,6 @@
 """The welfare problem: payoffs are cross-fitted doubly robust scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
 from typing import Any, ClassVar
@@ -14,7 +14,7 @@ from surrpolicy.data.plain import plain_table
 from surrpolicy.data.redundancy import redundant
 from surrpolicy.data.study import LEAST_ROWS, Study
 from surrpolicy.errors import OverlapWarning, PolicyError, warn
-from surrpolicy.nuisance.aipw import Learners, Scorer, cross_fit
+from surrpolicy.nuisance.aipw import Learners, cross_fit
 from surrpolicy.nuisance.features import Features
 from surrpolicy.nuisance.folds import TUNING_FOLDS
 from surrpolicy.nuisance.strata import ROW_RANK, with_row_ranks
@@ -22,7 +22,9 @@ from surrpolicy.nuisance.unpenalised import Unpenalised
 from surrpolicy.report import numbers, vocabulary
 from surrpolicy.scores.assignment import check_cost, check_known_propensity, units_by_arm
 from surrpolicy.scores.overlap import clipping_bounds, lacks_overlap, with_overlap
-from surrpolicy.scores.problem import FitOptions, Scored, check_study
+from surrpolicy.scores.problem import FitOptions, check_study
+from surrpolicy.scores.scorer import Scorer
+from surrpolicy.scores.scores import Nuisances, Scores
 
 _LEAST_IN_ARM = 10
 _WITHIN_CLUSTERS = "A category marks out the clusters, so the nuisances' folds go by row."
@@ -85,7 +87,7 @@ class Welfare:
         if self.cost is None:
             check_cost(study)
 
-    def score(self, study: Study, options: FitOptions) -> Scored:
+    def score(self, study: Study, options: FitOptions) -> Scores:
         """Cross-fit the scores, on the rows with overlap if ``trim`` is set."""
         rows, scorer, learners = self._cross_fit(study, options)
         notes = []
@@ -109,8 +111,16 @@ class Welfare:
             notes.append(_WITHIN_CLUSTERS)
         origin = min(rows.sum(self._lowest_payoff)[0]) if options.published else 0.0
         notes = [*self._describe(study, options), *notes]
-        return Scored(
-            study=study, rows=rows, notes=notes, origin=origin, bounds=scorer.bounds, scorer=scorer
+        # With every predicted outcome held at zero, the doubly robust score is the plain one.
+        plain = replace(scorer, outcome_range=(0, 0))
+        nuisances = Nuisances(bounds=scorer.bounds, inverse_propensity=plain)
+        return Scores(
+            study=study,
+            rows=rows,
+            labels=self.labels,
+            nuisances=nuisances,
+            notes=notes,
+            origin=origin,
         )
 
     def _known(self, study: Study) -> bool:

@@ -13,7 +13,8 @@ from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError
 from surrpolicy.nuisance.folds import Folds
 from surrpolicy.report.vocabulary import Vocabulary
-from surrpolicy.scores.problem import FitOptions, Scored
+from surrpolicy.scores.problem import FitOptions
+from surrpolicy.scores.scores import Scores, as_columns
 
 # Keyed by (action, outcome). None stands for the rows' column ``payoff_key(action, outcome)``.
 PayoffTable = Mapping[tuple[int, int], float | None]
@@ -21,7 +22,7 @@ PayoffTable = Mapping[tuple[int, int], float | None]
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Observed:
-    """A problem given by the step that makes ``psi1`` and ``psi0``."""
+    """A problem given by the step that makes the payoffs."""
 
     response: str
     vocabulary: Vocabulary
@@ -29,7 +30,7 @@ class Observed:
     payoffs: Step
     notes: tuple[str, ...] = ()
 
-    def score(self, study: Study, options: FitOptions) -> Scored:
+    def score(self, study: Study, options: FitOptions) -> Scores:
         """The payoffs, with folds if the paper's fold-wise fits need them."""
         if not options.published and (options.folds is not None or options.repeats > 1):
             raise PolicyError("This model cross-fits nothing, so folds= and repeats= do not apply.")
@@ -37,13 +38,13 @@ class Observed:
         if options.published:
             folds = Folds.draw(options.fold_count, stream(options.seed, "folds"))
             rows = rows.derive(partial(_fold, folds))
-        return Scored(study=study, rows=rows, notes=self.notes)
+        return Scores(study=study, rows=rows, labels=self.labels, notes=self.notes)
 
 
 def correct_predictions(block: Block) -> Block:
     """Maximum score: a right prediction pays 1."""
     chosen = 1.0 * block["treated"]
-    return {"psi1": chosen, "psi0": 1 - chosen, "odds": np.ones(len(chosen))}
+    return {**as_columns(1 - chosen, chosen), "odds": np.ones(len(chosen))}
 
 
 def avoided_costs(sample: Block) -> Step:
@@ -61,7 +62,7 @@ def avoided_costs(sample: Block) -> Step:
 
 def _avoided_costs(mean: float, odds_above: float, block: Block) -> Block:
     side = np.sign(block["cost0"] - block["cost1"] - mean)
-    return {"psi1": -block["cost1"], "psi0": -block["cost0"], "odds": odds_above**side}
+    return {**as_columns(-block["cost0"], -block["cost1"]), "odds": odds_above**side}
 
 
 def payoff_key(action: int, outcome: int) -> str:
@@ -74,8 +75,7 @@ def utilities(table: PayoffTable, block: Block) -> Block:
     payoff, happened = _payoff_columns(table, block), block["treated"]
     hit, miss = payoff[1, 1] - payoff[0, 1], payoff[0, 0] - payoff[1, 0]
     return {
-        "psi1": np.where(happened, payoff[1, 1], payoff[1, 0]),
-        "psi0": np.where(happened, payoff[0, 1], payoff[0, 0]),
+        **as_columns(*(np.where(happened, payoff[a, 1], payoff[a, 0]) for a in (0, 1))),
         "odds": np.where(happened, miss / hit, hit / miss),
         "cutoff": miss / (hit + miss),
     }

@@ -1,6 +1,5 @@
 """What a problem must supply, and the options of a fit."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
@@ -10,8 +9,8 @@ from surrpolicy.core.threads import cores
 from surrpolicy.data.reader import missing_by_column
 from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError, check_choice, check_count
-from surrpolicy.nuisance.aipw import Scorer
 from surrpolicy.report.vocabulary import Vocabulary
+from surrpolicy.scores.scores import Scores
 
 Method = Literal["calibrated", "paper"]
 LEAST_CLUSTERS = 10
@@ -59,24 +58,8 @@ class FitOptions:
         return replace(rows, n_jobs=cores() if self.n_jobs == -1 else self.n_jobs)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Scored:
-    """Rows with the payoffs ``psi1`` and ``psi0``, and under the paper's method a ``fold``.
-
-    ``study`` is the one given, unless it was trimmed. The paper measures payoffs from ``origin``.
-    ``bounds`` are those of the propensities, where there are any, and ``scorer`` made the payoffs.
-    """
-
-    study: Study
-    rows: Rows
-    notes: Sequence[str] = ()
-    origin: float = 0.0
-    bounds: tuple[float, float] | None = None
-    scorer: Scorer | None = None
-
-
 class Problem(Protocol):
-    """A way to get two payoffs per row from a study."""
+    """A way to get every action's payoff on each row from a study."""
 
     @property
     def vocabulary(self) -> Vocabulary: ...
@@ -89,7 +72,7 @@ class Problem(Protocol):
     def response(self) -> str:
         """The name of the formula's left side."""
 
-    def score(self, study: Study, options: FitOptions) -> Scored: ...
+    def score(self, study: Study, options: FitOptions) -> Scores: ...
 
 
 def check_study(study: Study) -> None:

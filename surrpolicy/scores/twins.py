@@ -10,8 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from surrpolicy.core.objectives import gain
 from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit, spread, unit_sizes, weighted
+from surrpolicy.scores.scores import gain
 
 
 def with_sampling_odds(rows: Rows) -> Rows:

@@ -12,6 +12,7 @@ import pandas as pd
 from surrpolicy.errors import PolicyError, check_choice, check_share
 from surrpolicy.evaluation.value import steadiest
 from surrpolicy.models.highdim import highdim_policy
+from surrpolicy.scores.scores import as_columns
 from surrpolicy.simulation.design import Design
 from surrpolicy.simulation.target import PopulationFit, population_fit
 
@@ -153,7 +154,7 @@ def _baseline(design: Design) -> float:
     data = pd.concat(design.population_draws(design.population), ignore_index=True)
     cheapest = {} if design.model is highdim_policy else {"k": "linear", "budget": None}
     fit = design.fit(data.drop(columns="effect"), cheapest)
-    share = steadiest({name: column.to_numpy() for name, column in fit.scores.items()})
+    share = steadiest(as_columns(*fit.scores[["psi0", "psi1"]].to_numpy().T))
     return fit.value_ci(rule=share).estimate - design.value(share)
 
 

@@ -3,13 +3,13 @@ import pytest
 
 from surrpolicy.core.losses import NAMED
 from surrpolicy.core.newton import minimise
-from surrpolicy.core.objectives import Contrast
 from surrpolicy.core.rows import Rows
+from surrpolicy.rules.sieve.objectives import Contrast
 from tests.oracles import contrast_fit
 
 
 def solve(loss, matrix, gain):
-    rows = Rows.from_columns({"design": matrix, "psi1": gain, "psi0": np.zeros(len(gain))})
+    rows = Rows.from_columns({"design": matrix, "gains": gain[:, None]})
     return minimise(rows, Contrast(NAMED[loss]))
 
 

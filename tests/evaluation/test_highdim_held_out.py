@@ -29,7 +29,12 @@ def test_size_and_coverage_hold_without_an_effect_where_the_plain_variance_fails
     for _ in range(1200):
         matrix, gain = Matrix(rng.normal(size=(60, 3))), rng.normal(size=60)
         act = decide_held_out(correlate, matrix, gain, np.ones(60), fold)
-        columns = {"psi1": gain, "psi0": 0 * gain, "odds": np.ones(60), "act_held_out": act}
+        columns = {
+            "gains": gain[:, None],
+            "baseline": 0 * gain,
+            "odds": np.ones(60),
+            "act_held_out": act,
+        }
         rows = Rows.from_columns(columns)
         plain = fixed_value(rows, lambda block: block["act_held_out"], coin)
         statistics.append((held_out_value(rows, coin).statistic, plain.statistic))

@@ -81,9 +81,8 @@ def test_the_papers_method_is_5_1_with_5_10_and_5_11(loss):
     both, signs = np.vstack([matrix, matrix]), np.repeat([1.0, -1.0], len(data))
 
     def weights(prefix):
-        psi1, psi0 = (
-            (column(results, prefix + name) - net.min()) / np.ptp(net) for name in ("psi1", "psi0")
-        )
+        payoffs = column(results, "whole_payoffs") if prefix else results.scores[["psi0", "psi1"]]
+        psi0, psi1 = (np.asarray(payoffs).T - net.min()) / np.ptp(net)
         return np.concatenate([psi1.clip(0) + (-psi0).clip(0), (-psi1).clip(0) + psi0.clip(0)])
 
     fits = []

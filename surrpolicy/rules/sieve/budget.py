@@ -7,9 +7,11 @@ import numpy as np
 
 from surrpolicy.core.means import means
 from surrpolicy.core.newton import Solution, expand, invert, minimise
-from surrpolicy.core.objectives import Contrast, acts, gain
 from surrpolicy.core.rows import Array, Block, Rows, weights
+from surrpolicy.evaluation.actions import acts
 from surrpolicy.rules.sieve.leave_out import acting_mass
+from surrpolicy.rules.sieve.objectives import Contrast
+from surrpolicy.scores.scores import gain
 
 # A share of the rows. Less than this may go unspent without any ties, just by rounding.
 SPARE_FROM_TIES = 0.01

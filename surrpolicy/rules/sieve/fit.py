@@ -8,14 +8,15 @@ import numpy as np
 from surrpolicy.core.basis import quadratic_forms
 from surrpolicy.core.losses import Surrogate, logistic, squared
 from surrpolicy.core.means import degrees_of_freedom
-from surrpolicy.core.newton import Solution, expand, invert, minimise
-from surrpolicy.core.objectives import Contrast, Objective, Published, acts, least_squares
+from surrpolicy.core.newton import Objective, Solution, expand, invert, minimise
 from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit
 from surrpolicy.core.threads import single_threaded_blas
+from surrpolicy.evaluation.actions import acts
 from surrpolicy.evaluation.band import Process
 from surrpolicy.rules.sieve.budget import Repricing, meet_budget
 from surrpolicy.rules.sieve.floor import Floor
 from surrpolicy.rules.sieve.leave_out import LeaveOut
+from surrpolicy.rules.sieve.objectives import Contrast, least_squares
 from surrpolicy.rules.sieve.smoothing import Roughness, Smoother
 
 _LEAST_DOF = 20
@@ -73,7 +74,7 @@ def fit_calibrated(
     """One fit on the pooled contrasts, with the leverage-corrected sandwich."""
     light = _light_penalty(rows, Contrast(loss), roughness)
     objective, solution = meet_budget(rows, Contrast(loss), budget, light)
-    curve = _with_sandwich(rows, objective, solution, light)
+    curve = with_sandwich(rows, objective, solution, light)
     if loss not in (logistic, squared):
         curve = _with_student(curve)
     if repricing := Repricing.of(rows, objective, solution):
@@ -91,30 +92,13 @@ def fit_calibrated(
 def fit_effect(rows: Rows, roughness: Roughness | None) -> Curve:
     """Least squares of the gain on the sieve."""
     light = _light_penalty(rows, least_squares, roughness)
-    curve = _with_sandwich(rows, least_squares, minimise(rows, least_squares, penalty=light), light)
+    curve = with_sandwich(rows, least_squares, minimise(rows, least_squares, penalty=light), light)
     curve = _with_student(curve)
     if roughness is None or curve.flat.size:
         return curve
     penalty, inverse = _tune(rows, least_squares, curve.coef, roughness)
     solution = minimise(rows, least_squares, penalty=penalty)
     return _smoothed(curve, least_squares, solution, penalty, inverse)
-
-
-def fit_published(rows: Rows, objective: Published, folds: int) -> Curve:
-    """The mean of the fold-wise fits (5.1), with the sandwich (5.10) and (5.11)."""
-    fits = [minimise(rows, replace(objective, fold=fold)) for fold in range(folds)]
-    coef = np.mean([fit.coef for fit in fits], axis=0)
-    whole = objective
-    if "whole_psi1" in rows.sample:
-        whole = replace(objective, columns=("whole_psi1", "whole_psi0"))
-    solution = Solution(
-        coef=coef,
-        hessian=expand(rows, whole, coef)[2],
-        flat=np.hstack([fit.flat for fit in fits]),
-        converged=all(fit.converged for fit in fits),
-    )
-    curve = _with_sandwich(rows, whole, solution, None, corrected=False)
-    return replace(curve, leave_out=replace(curve.leave_out, objective=objective))
 
 
 def _noise(objective: Objective, coef: Array, block: Block) -> Sums:
@@ -125,7 +109,7 @@ def _noise(objective: Objective, coef: Array, block: Block) -> Sums:
     return noise, second @ np.einsum("ij,ij->i", design, design), np.abs(first).sum(), second.sum()
 
 
-def _with_sandwich(
+def with_sandwich(
     rows: Rows,
     objective: Objective,
     solution: Solution,

@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 
 from surrpolicy.core.basis import quadratic_forms
-from surrpolicy.core.objectives import least_squares
 from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit
 from surrpolicy.rules.sieve.leave_out import LeaveOut
+from surrpolicy.rules.sieve.objectives import least_squares
 from surrpolicy.scores.twins import effective_units, row_odds, twin_moments
 
 _UNITS_PER_TERM = 30

@@ -9,8 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from surrpolicy.core.means import Scores, means
-from surrpolicy.core.objectives import gain
+from surrpolicy.core.means import PerRow, means
 from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit, weighted, weights
 from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.evaluation.band import Process
@@ -18,6 +17,7 @@ from surrpolicy.evaluation.value import Value
 from surrpolicy.nuisance.folds import Folds
 from surrpolicy.rules.sieve.floor import Floor
 from surrpolicy.rules.sieve.smoothing import Roughness, Smoother
+from surrpolicy.scores.scores import gain
 from surrpolicy.scores.twins import effective_gains, row_odds
 
 SHARES = np.arange(21) / 20
@@ -92,7 +92,7 @@ def estimate(rows: Rows, roughness: Roughness, rng: np.random.Generator) -> Gain
     )
 
 
-def _with_twins(scores: Scores, centre: Array, block: Block) -> Array:
+def _with_twins(scores: PerRow, centre: Array, block: Block) -> Array:
     return (scores(block) - centre) * np.sqrt(row_odds(block))[:, None]
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surrpolicy.core.objectives import Objective, acts
+from surrpolicy.core.newton import Objective
 from surrpolicy.core.rows import (
     Array,
     Block,
@@ -15,6 +15,7 @@ from surrpolicy.core.rows import (
     unit_starts,
     weighted,
 )
+from surrpolicy.evaluation.actions import acts
 
 # A unit that alone determines a direction has leverage 1.
 _LEAST_REMAINDER = 1e-6

@@ -10,7 +10,6 @@ from functools import partial
 
 import numpy as np
 
-from surrpolicy.core.objectives import gain
 from surrpolicy.core.rows import (
     SAMPLE_ROWS,
     Block,
@@ -25,6 +24,7 @@ from surrpolicy.core.rows import (
     weighted,
 )
 from surrpolicy.evaluation.value import Assignment
+from surrpolicy.scores.scores import gain
 from surrpolicy.scores.twins import unit_odds
 
 _LEAST_ROWS = 2_000

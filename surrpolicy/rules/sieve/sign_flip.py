@@ -11,11 +11,11 @@ import numpy as np
 
 from surrpolicy.core.basis import weighted_gram
 from surrpolicy.core.newton import invert
-from surrpolicy.core.objectives import gain
 from surrpolicy.core.rows import Array, Block, by_unit, unit_starts, weighted, weights
 from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.evaluation.value import FLIP_DRAWS
 from surrpolicy.rules.sieve.smoothing import Roughness, Smoother
+from surrpolicy.scores.scores import gain
 from surrpolicy.scores.twins import effective_units, row_odds, twin_moments, unit_odds
 
 _UNITS_PER_TERM = 20

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surrpolicy.core.objectives import acts
 from surrpolicy.core.rows import Array
 from surrpolicy.core.wide import Matrix
+from surrpolicy.evaluation.actions import acts
 from surrpolicy.rules.wide.bounds import margin_vc_dimension, subgaussian_constant
 from surrpolicy.rules.wide.descent import Descent
 from surrpolicy.rules.wide.margin import max_margin

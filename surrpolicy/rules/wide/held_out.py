@@ -12,9 +12,9 @@ from math import hypot
 
 import numpy as np
 
-from surrpolicy.core.objectives import acts
 from surrpolicy.core.rows import Array, Block, Rows
 from surrpolicy.core.wide import Matrix
+from surrpolicy.evaluation.actions import acts
 from surrpolicy.evaluation.value import Assignment, Value, fixed_value
 from surrpolicy.rules.wide.solvers import Solver
 

@@ -1,0 +1,1 @@
+"""The published recipe of Liu, Liu, Sasaki and Wan, to the letter."""

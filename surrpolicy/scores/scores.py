@@ -1,0 +1,77 @@
+"""Every row's payoff under every action: all that a learner or an evaluation sees of a problem.
+
+Action 0 is the control. A block holds the control's payoff, and what each of the other ``K - 1``
+actions adds to it, so that two actions cost one column.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from surrpolicy.core.rows import Array, Block, Rows, Step
+from surrpolicy.data.study import Study
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Nuisances:
+    """How doubly robust scores came about.
+
+    ``bounds`` are those of the propensities. ``inverse_propensity`` makes the scores again without
+    the outcome models.
+    """
+
+    bounds: tuple[float, float]
+    inverse_propensity: Step
+
+    @staticmethod
+    def chances(block: Block) -> Array:
+        """The ``(n, K)`` probabilities of the arms, as used in the scores."""
+        return block["chances"]
+
+    @staticmethod
+    def residuals(block: Block) -> Array:
+        """Each row's outcome less its own arm's prediction, signed so that more is better."""
+        return block["residual"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Scores:
+    """A study's rows with their payoffs.
+
+    ``study`` is the one given, unless it was trimmed. ``labels`` are the actions as the data spells
+    them. ``nuisances`` is None where payoffs are observed. The paper measures them from ``origin``.
+    """
+
+    study: Study
+    rows: Rows
+    labels: tuple[Any, ...]
+    nuisances: Nuisances | None = None
+    notes: Sequence[str] = ()
+    origin: float = 0.0
+
+
+def as_columns(control: Array, *others: Array) -> dict[str, Array]:
+    """The columns of a block that hold each action's payoff."""
+    return {"baseline": control, "gains": np.array([other - control for other in others]).T}
+
+
+def baseline(block: Block) -> Array:
+    """The control's payoff."""
+    return block["baseline"]
+
+
+def gains(block: Block) -> Array:
+    """The ``(n, K - 1)`` payoffs of the other actions, less the control's."""
+    return block["gains"]
+
+
+def gain(block: Block) -> Array:
+    """What acting adds to each row's payoff, where there are two actions."""
+    return block["gains"][:, 0]
+
+
+def payoffs(block: Block) -> Array:
+    """The ``(n, K)`` payoffs."""
+    return np.column_stack([baseline(block), baseline(block)[:, None] + gains(block)])
