@@ -1,4 +1,4 @@
-"""Checks of a known propensity and a cost against who was in fact treated."""
+"""Checks of a known propensity against who was in fact treated."""
 
 from functools import partial
 
@@ -11,7 +11,6 @@ from surrpolicy.errors import PolicyError
 
 _ERRORS = 5
 _LEAST_SLOPE = 0.25
-_BY_CHANCE = 1e-6
 
 
 def check_known_propensity(study: Study, propensity: float | None) -> None:
@@ -36,23 +35,6 @@ def check_known_propensity(study: Study, propensity: float | None) -> None:
         raise PolicyError(f"Rows with a higher known propensity are no more likely to {remedy}")
 
 
-def check_cost(study: Study) -> None:
-    """Refuse a column of costs that records what happened, not what treating would cost."""
-    terms, arms = study.coding.reader.numbers, study.arms
-    cost = terms["cost"]
-    if cost.columns == terms["outcome"].columns:
-        raise PolicyError(f"{cost.name!r} is both the outcome and the cost.")
-    units, share = study.rows.sum(_costly_units), arms.n_treated / study.rows.n
-    chance = share ** units[1] * (1 - share) ** units[0]
-    if min(units) == 0 and chance < _BY_CHANCE:
-        unpaid = arms.treated if units[0] else arms.control
-        raise PolicyError(
-            f"The cost {cost.name.rstrip('=')!r} is 0 on every row with {arms.column} = "
-            f"{unpaid!r}. Give what treating each row would cost, whichever arm it is in. If it "
-            "is money spent, take it off the outcome instead, as in I(y - spent)."
-        )
-
-
 def units_by_arm(block: Block, among: Array | bool = True) -> Sums:
     """How many units have a control row, and how many a treated one, ``among`` some rows."""
     arms = np.column_stack([~block["treated"] & among, block["treated"] & among]).astype(int)
@@ -65,7 +47,3 @@ def _assignment(centre: float, block: Block) -> Array:
     surprise, apart = treated - known, known - centre
     tilt_variance = known * (1 - known) * apart**2
     return np.array([treated, surprise, surprise * apart, apart**2, tilt_variance]).T
-
-
-def _costly_units(block: Block) -> Sums:
-    return units_by_arm(block, block["cost"] != 0)

@@ -20,7 +20,8 @@ from surrpolicy.nuisance.folds import TUNING_FOLDS
 from surrpolicy.nuisance.strata import ROW_RANK, with_row_ranks
 from surrpolicy.nuisance.unpenalised import Unpenalised
 from surrpolicy.report import numbers, vocabulary
-from surrpolicy.scores.assignment import check_cost, check_known_propensity, units_by_arm
+from surrpolicy.scores.assignment import check_known_propensity, units_by_arm
+from surrpolicy.scores.cost import check_cost
 from surrpolicy.scores.overlap import clipping_bounds, lacks_overlap, with_overlap
 from surrpolicy.scores.problem import FitOptions, check_study
 from surrpolicy.scores.scorer import Scorer
