@@ -16,7 +16,8 @@ from surrpolicy.errors import PolicyError, check_alpha, check_choice
 from surrpolicy.report.vocabulary import sentence_case
 from surrpolicy.results.bands import Band, DecisionMap, GainCurve, band_frame
 from surrpolicy.results.coefficients import SieveResults
-from surrpolicy.results.describe import Diagnostics, Profile
+from surrpolicy.results.describe import Profile
+from surrpolicy.results.diagnostics import Diagnostics
 from surrpolicy.results.summary import Summary
 from surrpolicy.rules.rule import PolicyRule
 from surrpolicy.rules.sieve import gain_curve, sign_flip

@@ -17,7 +17,8 @@ from surrpolicy.evaluation.value import Value
 from surrpolicy.report import numbers
 from surrpolicy.results.base import ValueResults
 from surrpolicy.results.benchmark_tests import BenchmarkTest
-from surrpolicy.results.describe import Diagnostics, Profile
+from surrpolicy.results.describe import Profile
+from surrpolicy.results.diagnostics import Diagnostics
 from surrpolicy.results.wide_tables import Bounds, DescentPath, HighDimSummary
 from surrpolicy.rules.rule import PolicyRule
 from surrpolicy.rules.wide.descent import Descent

@@ -1,0 +1,97 @@
+"""Whether the design supports the answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surrpolicy.data.plain import plain_columns, plain_names
+from surrpolicy.report import plots
+from surrpolicy.report.numbers import Precision
+from surrpolicy.report.tables import Layout, Panel, Table
+from surrpolicy.results.base import Record
+from surrpolicy.results.describe import describable, level_owners, more_row, written_means
+from surrpolicy.scores import balance
+
+_MOST_BALANCE_ROWS = 20
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Diagnostics(Table):
+    """Overlap, covariate balance and out-of-fold fit."""
+
+    _balance: pd.DataFrame
+    _levels: Mapping[str, str]
+    _arms: pd.DataFrame
+    _histogram: pd.DataFrame
+    _notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, record: Record, bounds: tuple[float, float]) -> "Diagnostics":
+        """:meta private:"""
+        variables, arms = describable(record.study.covariates), ["treated", "control"]
+        differences = balance.differences(record.rows, partial(plain_columns, variables), bounds)
+        edges, shares = balance.propensity_histogram(record.rows)
+        return cls(
+            _balance=pd.DataFrame(differences, index=plain_names(variables)),
+            _levels=level_owners(variables),
+            _arms=pd.DataFrame(balance.by_arm_summary(record.rows, bounds), index=arms),
+            _histogram=pd.DataFrame(
+                {"from": edges[:-1], "to": edges[1:]} | dict(zip(arms, shares, strict=True))
+            ),
+            _notes=record.notes,
+        )
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """Covariate means by arm, and standardised differences ``before`` and ``after``."""
+        return self._balance.copy()
+
+    @property
+    def arms(self) -> pd.DataFrame:
+        """Each arm's propensities, effective size and out-of-fold R-squared."""
+        return self._arms.copy()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the propensities and the balance on two matplotlib axes, and return them."""
+        return plots.plot_diagnostics(self._histogram, self._least_balanced(), ax)
+
+    def _least_balanced(self) -> pd.DataFrame:
+        gaps = self._balance[["before", "after"]].abs().max(axis=1).to_numpy()
+        return self._balance.iloc[np.argsort(-gaps, kind="stable")[:_MOST_BALANCE_ROWS]]
+
+    def _layout(self) -> Layout:
+        three, whole = Precision(3), Precision(0)
+        labels = {
+            "rows": ("Rows", whole),
+            "effective_rows": ("Effective rows after weighting", whole),
+            "lowest": ("Lowest propensity", three),
+            "mean": ("Mean propensity", three),
+            "highest": ("Highest propensity", three),
+            "r2": ("Outcome's out-of-fold R-squared", three),
+        }
+        arms = [[label, *map(write, self._arms[key])] for key, (label, write) in labels.items()]
+        rows = [
+            [name, *written_means(means, name in self._levels), three(before), three(after)]
+            for name, *means, before, after in self._least_balanced().itertuples(name=None)
+        ]
+        rows += more_row(len(self._balance) - len(rows), 5)
+        return Layout(
+            title="Overlap, balance and fit",
+            panels=[
+                Panel(header=["", "Treated", "Control"], rows=arms),
+                Panel(
+                    header=["Balance, worst first", "Treated", "Control", "Before", "After"],
+                    rows=rows,
+                ),
+            ],
+            notes=[
+                "Before and after are differences in means in standard deviations, without and "
+                "with inverse-propensity weights. Within 0.1 after weighting is usually taken as "
+                "balanced.",
+                " ".join(self._notes),
+            ],
+        )
