@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, Self
 
-from surrpolicy.core.rows import BLOCK_ROWS, Block, Rows, Step, Sums, add, extend, run, take
+from surrpolicy.core.rows import BLOCK_ROWS, Block, Filter, Rows, Step, Sums, add, extend, run, take
 from surrpolicy.core.threads import reused_memory
 
 _FAN_IN = 8
@@ -35,6 +35,9 @@ class DaskRows(Rows):
     def derive(self, step: Step, *, store: bool = True) -> Self:
         """The rows with the columns that a step will make on each pass."""
         return replace(self, steps=(*self.steps, step), sample=extend(self.sample, [step]))
+
+    def _filtered(self, step: Filter, n: int) -> Self:
+        return replace(self.derive(step), n=n)
 
     def without(self, name: str) -> Self:
         """The same rows, since none of their columns is stored."""

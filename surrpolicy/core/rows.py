@@ -73,6 +73,17 @@ class Rows:
         blocks = [{**old, **new} for old, new in zip(self.blocks, self._each(step), strict=True)]
         return replace(self, blocks=blocks, sample=sample)
 
+    def where(self, chosen: Callable[[Block], Array]) -> Self:
+        """The rows that a mask keeps, at their old positions and with weights of mean 1 again."""
+        n, mass = self.sum(partial(_count, chosen))
+        few = self._filtered(Filter(chosen), int(n))
+        return few.derive(partial(_reweighed, n / mass)) if n and "weight" in self.sample else few
+
+    def _filtered(self, step: "Filter", n: int) -> Self:
+        blocks = [b for b in self._each(step) if len(b["position"])]
+        sample = step(self.sample)
+        return replace(self, blocks=blocks or [sample], sample=sample, n=n, steps=())
+
     def without(self, name: str) -> Self:
         """Let go of a stored column and of those that are not stored. The sample keeps them."""
         blocks = [{key: b[key] for key in b if key != name} for b in self.blocks]
@@ -82,7 +93,7 @@ class Rows:
         """A per-row result for all the rows, in their original order."""
         values = np.concatenate(list(self._each(function)))
         if "cluster" in self.sample:
-            values[np.concatenate([b["position"] for b in self.blocks])] = values.copy()
+            return values[np.concatenate([b["position"] for b in self.blocks]).argsort()]
         return values
 
     def _each(self, function: Callable[[Block], T]) -> Iterator[T]:
@@ -99,6 +110,25 @@ class Rows:
                 if len(pending) > workers:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
+
+
+@dataclass(frozen=True)
+class Filter:
+    """The step that drops rows, where every other step adds columns."""
+
+    chosen: Callable[[Block], Array]
+
+    def __call__(self, block: Block) -> Block:
+        return take(block, np.flatnonzero(self.chosen(block)))
+
+
+def _count(chosen: Callable[[Block], Array], block: Block) -> Sums:
+    mask = chosen(block)
+    return np.count_nonzero(mask), weights(block) @ mask
+
+
+def _reweighed(factor: float, block: Block) -> Block:
+    return {"weight": block["weight"] * factor}
 
 
 def sample_positions(n: int) -> Array:
@@ -133,7 +163,7 @@ def scramble(index: Array, key: np.uint64) -> Array:
 def extend(block: Block, steps: Sequence[Step]) -> Block:
     """A block with the columns of each step in turn."""
     for step in steps:
-        block = {**block, **step(block)}
+        block = step(block) if isinstance(step, Filter) else {**block, **step(block)}
     return block
 
 

@@ -42,3 +42,15 @@ def test_a_fit_restores_the_blas_threads():
         before = [pool["num_threads"] for pool in threadpool_info()]
         policy("y ~ a | x1", experiment()).fit().summary()
         assert [pool["num_threads"] for pool in threadpool_info()][: len(before)] == before
+
+
+def test_a_subset_keeps_its_order_and_has_weights_of_mean_one(monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 16)
+    rng = np.random.default_rng(0)
+    x, weight = rng.random((2, 100))
+    rows = Rows.from_columns({"x": x, "weight": weight, "cluster": rng.integers(9, size=100)})
+    few = rows.where(lambda block: block["x"] > 0.7)
+    assert few.n == (x > 0.7).sum()
+    np.testing.assert_array_equal(few.gather(lambda block: block["x"]), x[x > 0.7])
+    kept = weight[x > 0.7]
+    np.testing.assert_allclose(few.gather(blocks.weights), kept / kept.mean())
