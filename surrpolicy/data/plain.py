@@ -1,5 +1,6 @@
 """Covariates in their own units, for descriptions and for a user's estimators."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,4 +31,11 @@ def plain_columns(variables: Sequence[Variable], block: Block) -> Array:
 def plain_table(variables: Sequence[Variable], rows: Rows) -> pd.DataFrame:
     """All rows of ``plain_columns``, for a user's estimators."""
     values = rows.gather(lambda block: plain_columns(variables, block))
-    return pd.DataFrame(values, columns=plain_names(variables), copy=False)
+    names: dict[str, str] = {}
+    for name in plain_names(variables):
+        # LightGBM and XGBoost refuse these characters, and LightGBM reads a space as "_".
+        name = re.sub(r'[][{}<":,]', "_", name)
+        while name.replace(" ", "_") in names:
+            name += "_"
+        names[name.replace(" ", "_")] = name
+    return pd.DataFrame(values, columns=list(names.values()), copy=False)

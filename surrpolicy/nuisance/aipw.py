@@ -85,6 +85,7 @@ def _user_predictions(
         weight=rows.gather(itemgetter("weight")) if "weight" in rows.sample else None,
         seed=seed,
         n_jobs=rows.n_jobs,
+        groups=rows.gather(itemgetter("cluster")) if "cluster" in rows.sample else None,
     )
     jobs = {
         "mu0": ("outcome_model", learners.outcome_model, outcome, ~treated),

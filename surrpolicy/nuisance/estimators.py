@@ -7,6 +7,7 @@ import numpy as np
 
 from surrpolicy.core.rows import Array
 from surrpolicy.errors import PolicyError
+from surrpolicy.nuisance.composite import fit_routed, seeded_clone, weight_keyword
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -19,52 +20,42 @@ class Learning:
     weight: Array | None
     seed: int
     n_jobs: int | None
+    groups: Array | None = None
 
 
 def check_estimator(option: str, estimator: Any, *, weighted: bool) -> None:
     """Refuse an estimator that could not be cross-fitted."""
-    needed = ("get_params", "fit", "predict")
-    if isinstance(estimator, type) or not all(hasattr(estimator, name) for name in needed):
+    # Asked of the class, since a stack has no predict until it is fitted.
+    if not all(hasattr(type(estimator), name) for name in ("get_params", "fit", "predict")):
         raise PolicyError(
             f"{option}={estimator!r} must be a scikit-learn estimator, such as "
             "HistGradientBoostingRegressor(), or a pipeline."
         )
-    from sklearn.base import is_classifier
-
-    if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
-        raise PolicyError(f"{option} is a classifier without predict_proba. Use one that has it.")
+    if not hasattr(type(estimator), "predict_proba"):
+        _check_probabilities(option, estimator)
     if weighted:
         weight_keyword(option, estimator)
 
 
-def weight_keyword(option: str, estimator: Any) -> str:
-    """The argument of ``fit`` that takes the rows' weights."""
-    from inspect import signature
-
-    if hasattr(estimator, "steps"):
-        name, last = estimator.steps[-1]
-        return f"{name}__{weight_keyword(option, last)}"
-    if "sample_weight" in signature(estimator.fit).parameters:
-        return "sample_weight"
-    if hasattr(estimator, "cv") and hasattr(estimator, "estimator"):  # A search passes them on.
-        return weight_keyword(option, estimator.estimator)
-    raise PolicyError(
-        f"{option} ends in {type(estimator).__name__}, which takes no sample_weight, so it cannot "
-        "honour the weights. Use an estimator that does."
-    )
-
-
-def seeded_clone(estimator: Any, seed: int) -> Any:
-    """An unfitted copy in which every ``random_state`` left at None is ``seed``."""
-    from sklearn.base import clone
-
-    copy = clone(estimator)
-    settings = copy.get_params()
-    for value in settings.values():
-        if getattr(value, "shuffle", False) and getattr(value, "random_state", 0) is None:
-            value.random_state = seed  # A splitter, which has no set_params.
-    unset = [k for k, v in settings.items() if k.split("__")[-1] == "random_state" and v is None]
-    return copy.set_params(**dict.fromkeys(unset, seed))
+def fit_estimator(
+    option: str,
+    estimator: Any,
+    table: Any,
+    target: Array,
+    *,
+    seed: int,
+    weight: Array | None = None,
+    groups: Array | None = None,
+) -> Any:
+    """A seeded copy of a user's estimator, fitted."""
+    model = seeded_clone(estimator, seed)
+    try:
+        fit_routed(option, model, table, target, weight, groups)
+    except PolicyError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise PolicyError(f"{option} could not be fitted: {error}") from error
+    return model
 
 
 def cross_predict(
@@ -75,10 +66,10 @@ def cross_predict(
     The first row of the result is out of fold. A second holds the predictions of a training set
     that uses every fold, if there is one.
     """
-    from joblib import Parallel, delayed
-    from sklearn.base import is_classifier
+    # Unlike joblib's own, these carry scikit-learn's settings to the workers.
+    from sklearn.utils.parallel import Parallel, delayed
 
-    if is_classifier(estimator) and len(np.unique(target)) > 2:
+    if _classifies(estimator) and len(np.unique(target)) > 2:
         raise PolicyError(
             f"{option} is a classifier, but the outcome is not binary. Use a regressor."
         )
@@ -99,21 +90,36 @@ def cross_predict(
 def _fit_predict(
     option: str, estimator: Any, learning: Learning, target: Array, train: Array, wanted: Array
 ) -> Array:
-    from sklearn.base import is_classifier
-
-    model, target = seeded_clone(estimator, learning.seed), target[train]
-    if np.ptp(target) == 0:
-        return np.full(wanted.sum(), target[0])
-    keywords = {}
-    if learning.weight is not None:
-        keywords[weight_keyword(option, model)] = learning.weight[train]
-    classifies = is_classifier(model)
-    if classifies:
-        values, target = np.unique(target, return_inverse=True)
+    values, codes = np.unique(target[train], return_inverse=True)
+    if len(values) == 1:
+        return np.full(wanted.sum(), values[0])
+    classifies = len(values) == 2 and _classifies(estimator)
+    model = fit_estimator(
+        option,
+        estimator,
+        learning.table[train],
+        codes if classifies else target[train],
+        seed=learning.seed,
+        weight=None if learning.weight is None else learning.weight[train],
+        groups=None if learning.groups is None else learning.groups[train],
+    )
+    _check_probabilities(option, model)
     try:
-        model.fit(learning.table[train], target, **keywords)
         if classifies:
             return model.predict_proba(learning.table[wanted]) @ values
         return np.ravel(model.predict(learning.table[wanted]))
     except ValueError as error:
-        raise PolicyError(f"{option} could not be fitted: {error}") from error
+        raise PolicyError(f"{option} could not predict: {error}") from error
+
+
+def _classifies(estimator: Any) -> bool:
+    from sklearn.base import ClassifierMixin, is_classifier
+
+    # is_classifier misses a class that lists its mixin after BaseEstimator.
+    declared = is_classifier(estimator) or isinstance(estimator, ClassifierMixin)
+    return declared or hasattr(estimator, "predict_proba")
+
+
+def _check_probabilities(option: str, estimator: Any) -> None:
+    if _classifies(estimator) and not hasattr(estimator, "predict_proba"):
+        raise PolicyError(f"{option} is a classifier without predict_proba. Use one that has it.")
