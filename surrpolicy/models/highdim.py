@@ -1,6 +1,7 @@
 """`highdim_policy`: who should be treated, from many covariates."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, Literal
 
 from surrpolicy.data.request import Request, is_dask
@@ -9,7 +10,6 @@ from surrpolicy.formula.dot import Part, expand_parts
 from surrpolicy.models.highdim_model import HighDimModel
 from surrpolicy.models.welfare import SHAPE, WelfareOptions
 from surrpolicy.rules.wide.options import SolverOptions
-from surrpolicy.scores.wide import suited
 
 
 def highdim_policy(
@@ -139,7 +139,7 @@ def highdim_policy(
     ]
     covariates = expand_parts(parts, request.frame.columns, taken)
     study, problem = welfare.read(request, outcome, treatment, *covariates)
-    return HighDimModel(formula, study, suited(problem, study), options)
+    return HighDimModel(formula, study, replace(problem, wide=True), options)
 
 
 def _column_of(option: Any) -> Hashable:

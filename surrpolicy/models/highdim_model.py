@@ -1,6 +1,5 @@
 """The model behind `highdim_policy`."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -111,8 +110,7 @@ class HighDimModel:
         matrix = Matrix(terms(covariates))
         solver = self._options.build(int(stream(options.seed, "solver").integers(2**31)))
         learned = solver(matrix, gain, weight)
-        # A rule is held out by whole units, even where the nuisances were not.
-        folds = [rows.gather(replace(split.folds, by="rank").fold) for split in scorer.splits]
+        folds = [rows.gather(split.fold) for split in scored.nuisances.splits]
         held_out = [decide_held_out(solver, matrix, gain, weight, fold) for fold in folds]
         made = {
             "act": acts(learned(matrix.values)),

@@ -1,17 +1,53 @@
-"""The default nuisances when there may be more covariates than rows."""
+"""The nuisances when there may be more covariates than rows."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
 
 from surrpolicy.core.blend import Regression
-from surrpolicy.core.rows import Array
-from surrpolicy.core.wide import Matrix
-from surrpolicy.nuisance.penalised import expit
+from surrpolicy.core.rows import Array, Block, Rows, by_position, weights
+from surrpolicy.core.wide import Matrix, standardisation
+from surrpolicy.data.matrix import Columns
+from surrpolicy.data.variables import Variable
+from surrpolicy.nuisance.calibration import logit
+from surrpolicy.nuisance.features import inner_range
+from surrpolicy.nuisance.learner import ASSIGNMENT, Learned, Task, expected, with_control
+from surrpolicy.nuisance.strata import whole
 
-_CALIBRATION_STEPS = 12
+_FEW_COLUMNS, _ROWS_PER_COLUMN = 50, 100
+# The ratio of the two tails' lengths beyond which a covariate also enters by its logarithm.
+_SKEWED = np.exp(1.5)
 # Normal priors keep the slopes finite if an index separates the arms, and the bends modest.
 _PRECISIONS = (0.0, 1.0, 1.0, 25.0, 25.0)
+
+
+class WideLearner:
+    """Linear models that mix ridge and the Lasso."""
+
+    @staticmethod
+    def suits(covariates: Sequence[Variable], n: int) -> bool:
+        """Whether so many rows are too few, or the columns too many, for the default."""
+        columns = len(Columns(covariates).names)
+        return columns > _FEW_COLUMNS or n < _ROWS_PER_COLUMN * columns
+
+    def fit(self, task: Task) -> Learned:
+        """Learn from every row, in memory."""
+        block = whole(task.rows)
+        logarithms = [x for v in task.covariates for x in _logarithm(v, task.rows, block)]
+        values = np.column_stack([Columns(task.covariates)(block), *logarithms])
+        weight = weights(block)
+        origin, unit = standardisation(values, weight, centre=True)
+        blend = partial(cross_blend, Matrix((values - origin) / unit), block[ASSIGNMENT])
+        columns, names = {}, {}
+        for target in task.targets:
+            wanted = ["propensity"] if target == ASSIGNMENT else ["mu0", "mu1"]
+            outcome = block["outcome" if target == ASSIGNMENT else target]
+            fits = [blend(outcome, folds.fold(block), weight, wanted) for folds in task.splits]
+            mean = np.mean([[fit[name] for name in wanted] for fit in fits], axis=0)
+            columns[expected(target)] = with_control(mean[0]) if target == ASSIGNMENT else mean.T
+            names[target] = "calibrated " * (target == ASSIGNMENT) + "ridge and Lasso"
+        return Learned(predict=partial(by_position, columns), models=names)
 
 
 def cross_blend(
@@ -75,25 +111,29 @@ def _calibrated(indices: Array, treated: Array, fold: Array, weight: Array) -> A
     tail, where a skewed covariate would otherwise claim a certainty that the rows deny. The
     outcome's index catches confounders that move the treatment too little to be found from it.
     """
+    from scipy.special import expit
+
     z, prognosis = ((index - index.mean()) / (index.std() or 1) for index in indices)
     tails = np.minimum(z + 1, 0), np.maximum(z - 1, 0)
     design, chance = np.column_stack([np.ones(len(z)), prognosis, z, *tails]), np.empty(len(z))
     for held in (fold == number for number in np.unique(fold)):
-        coef = _logit(design, treated, weight * ~held)
+        train = {ASSIGNMENT: treated, "weight": weight * ~held, "position": fold}
+        coef = logit(train, design, np.array(_PRECISIONS))
         if coef[2] <= 0:  # A treatment index that points the wrong way is noise.
-            coef = _logit(design[:, :2], treated, weight * ~held)
+            coef = logit(train, design[:, :2], np.array(_PRECISIONS[:2]))
         chance[held] = expit(design[held, : len(coef)] @ coef)
     return chance
 
 
-def _logit(design: Array, treated: Array, weight: Array) -> Array:
-    share, coef = np.average(treated, weights=weight), np.zeros(design.shape[1])
-    coef[0], prior = np.log(share / (1 - share)), np.diag(_PRECISIONS[: len(coef)])
-    for _ in range(_CALIBRATION_STEPS):
-        chance = expit(design @ coef)
-        hessian = (design.T * (weight * chance * (1 - chance))) @ design + prior
-        move = np.linalg.solve(hessian, (weight * (treated - chance)) @ design - prior @ coef)
-        coef = coef + move / max(1, np.abs(move).max())
-        if np.abs(move).max() < 1e-6:
-            break
-    return coef
+def _logarithm(variable: Variable, rows: Rows, block: Block) -> list[Array]:
+    """The column that makes a skewed covariate symmetric, or none."""
+    if variable.levels is not None:
+        return []
+    low, high = inner_range(variable, rows)
+    share = np.clip((block[variable.key] - low) / (high - low), 0, 1)
+    between = share[(share > 0) & (share < 1)]
+    middle = np.median(between) if between.size else 0.5
+    if middle > 0.5:
+        share, middle = 1 - share, 1 - middle
+    ratio = (1 - middle) / max(middle, 1e-12)
+    return [np.log1p((ratio**2 - 1) * share)] if ratio > _SKEWED else []

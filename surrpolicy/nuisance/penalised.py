@@ -1,14 +1,14 @@
-"""The default nuisances: a Lasso for each arm's outcome and an l1 logit for the propensity.
+"""A Lasso for each arm's outcome and an l1 logit for the propensity.
 
 One pass collects a Gram matrix for every fold, sub-fold and arm. Each training set's penalty is
 then tuned on its own sub-folds, and its model fitted, without going back to the rows.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from surrpolicy.core.basis import weighted_gram
 from surrpolicy.core.rows import Array, Block, Rows, Sums, take, weighted, weights
 from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.nuisance.folds import TUNING_FOLDS, Folds
-from surrpolicy.nuisance.unpenalised import NONE, Unpenalised
+from surrpolicy.nuisance.learner import ARMS, ASSIGNMENT, arm_of
 
 # A dense or SciPy sparse matrix whose first column is 1.
 Features = Callable[[Block], Any]
@@ -30,6 +30,13 @@ _SETTLED = 0.05
 _NEAR = 0.5
 
 
+# Units per term: in the smallest arm, and for shared slopes in all the arms together.
+_CHEAP, _NEEDED, _SHARED = 10, 3, 2.5
+
+# The outcomes' slopes that escape the penalty: each arm's, those that the arms share, or none.
+Unpenalised = Literal["each", "shared", "none"]
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Training:
     """The training sets: ``uses[t, f]`` says whether set t holds fold f."""
@@ -38,46 +45,76 @@ class Training:
     features: Features
     folds: Folds
     uses: Array
-    free: Unpenalised = NONE
+    free: Unpenalised = "none"
+
+
+def affordable(terms: int, units: Sums, *, confounded: bool) -> Unpenalised:
+    """The most that arms of so many units can carry, or without confounding barely notice.
+
+    Shrinking a confounder in both the outcome and the propensity would leave some of it behind.
+    """
+    if terms * (_NEEDED if confounded else _CHEAP) <= min(units):
+        return "each"
+    return "shared" if confounded and terms * _SHARED <= sum(units) else "none"
 
 
 @single_threaded_blas
-def fit_penalised(training: Training, wanted: Collection[str]) -> dict[str, Array]:
-    """``(training sets, features)`` coefficients of ``mu0``, ``mu1`` and ``propensity``, as wanted.
+def fit_penalised(training: Training, targets: Sequence[str]) -> dict[str, Array]:
+    """Each target's ``(arms, training sets, features)`` coefficients.
 
-    The outcomes' are in the outcome's units and the propensity's in log odds.
+    The assignment has one row of them, for the log odds of treatment.
     """
     size = training.features(take(training.rows.sample, slice(1))).shape[1]
     if training.folds.count * TUNING_FOLDS * size**2 > _MOST_SHARED_ENTRIES:
         # Each thread would hold its own copy of all the Gram matrices.
         training = replace(training, rows=replace(training.rows, n_jobs=1))
-    origin = training.rows.sample["outcome"].mean()
-    sums = training.rows.sum(partial(_cell_sums, training.features, training.folds, origin))
-    gram, linear = (np.tensordot(training.uses, cells, axes=1) for cells in sums)
+    origins = {t: training.rows.sample[t].mean() for t in targets if t != ASSIGNMENT}
+    sums = training.rows.sum(partial(_cell_sums, training.features, training.folds, origins))
+    gram, *linears = (np.tensordot(training.uses, cells, axes=1) for cells in sums)
     coef = {}
-    if "mu0" in wanted:
-        arm_gram, arm_linear = (np.concatenate([x[:, :, 0], x[:, :, 1]]) for x in (gram, linear))
-        start = np.tile(training.free.shared_slopes(gram, linear), (2, 1))
-        arm_linear -= (arm_gram @ start[:, None, :, None])[..., 0]
-        fitted = start + _tuned_lasso(arm_gram, arm_linear, free=training.free.each)
-        fitted[:, 0] += origin
-        coef["mu0"], coef["mu1"] = np.split(fitted, 2)
-    if "propensity" in wanted:
-        coef["propensity"] = _tuned_logit(training, gram.sum(axis=2), gram[:, :, 1, 0])
+    for (target, origin), linear in zip(origins.items(), linears, strict=True):
+        coef[target] = _by_arm(gram, linear, training.free)
+        coef[target][..., 0] += origin
+    if ASSIGNMENT in targets:
+        coef[ASSIGNMENT] = _tuned_logit(training, gram.sum(axis=2), gram[:, :, 1, 0])[None]
     return coef
 
 
-def expit(log_odds: Array) -> Array:
-    """Probabilities that stay strictly between 0 and 1."""
-    return 1 / (1 + np.exp(-np.clip(log_odds, -30, 30)))
+def out_of_fold(coef: Array, matrix: Any, fold: Array) -> Array:
+    """The ``(n, arms)`` predictions, each row's by the training set that lacks its fold."""
+    own = fold.astype(np.intp) * len(fold) + np.arange(len(fold))
+    return np.array([(arm @ matrix.T).take(own) for arm in coef]).T
 
 
-def _tuned_lasso(gram: Array, linear: Array, *, free: Sequence[int]) -> Array:
+def least_squares(gram: Array, linear: Array) -> Array:
+    """Slopes within arms and common to them, from sums whose last leading axis is the arms."""
+    mean = (gram[..., 0] / gram[..., :1, 0])[..., None]
+    within = (gram - mean * gram[..., :1, :]).sum(axis=-3)
+    pull = (linear[..., None] - mean * linear[..., :1, None]).sum(axis=-3)
+    scale = np.sqrt(np.diagonal(gram.sum(axis=-3), axis1=-2, axis2=-1))[..., None] + 1e-100
+    # A trace of ridge settles columns that are collinear, or constant in a training set.
+    square = within / scale / np.swapaxes(scale, -1, -2) + 1e-7 * np.eye(gram.shape[-1])
+    slopes = (np.linalg.solve(square, pull / scale) / scale)[..., 0]
+    slopes[..., 0] = 0
+    return slopes
+
+
+def _by_arm(gram: Array, linear: Array, free: Unpenalised) -> Array:
+    """Each arm's regression, from sums by training set, tuning fold and arm."""
+    start = np.zeros_like(linear[:, 0, 0])
+    if free == "shared":
+        start = least_squares(gram.sum(axis=1), linear.sum(axis=1))
+    gram, linear = (np.concatenate(np.moveaxis(x, 2, 0)) for x in (gram, linear))
+    start = np.tile(start, (ARMS, 1))
+    linear = linear - (gram @ start[:, None, :, None])[..., 0]
     mass, whole = gram[..., 0, 0], (gram.sum(axis=1), linear.sum(axis=1))
-    grid = lasso.penalty_grid(*whole)
-    grid[:, list(free)] = 0
-    penalty = lasso.cross_validate(gram, linear, mass, grid)
-    return lasso.solve(*whole, (penalty * mass.sum(axis=1, keepdims=True))[..., None])[..., 0]
+    if free == "each":
+        fitted = least_squares(*(x[:, None] for x in whole))
+        fitted[:, 0] = (whole[1][:, 0] - (whole[0][:, 0] * fitted).sum(axis=1)) / mass.sum(axis=1)
+    else:
+        penalty = lasso.cross_validate(gram, linear, mass, lasso.penalty_grid(*whole))
+        fitted = lasso.solve(*whole, (penalty * mass.sum(axis=1, keepdims=True))[..., None])[..., 0]
+    return np.array(np.split(start + fitted, ARMS))
 
 
 def _tuned_logit(training: Training, gram: Array, treated: Array) -> Array:
@@ -142,22 +179,26 @@ def _gram(features: Any, weight: Array | None) -> Array:
     return (features.T @ scaled).toarray()
 
 
-def _cell_sums(features: Features, folds: Folds, origin: float, block: Block) -> Sums:
-    shape = (folds.count, TUNING_FOLDS, 2)
+def _cell_sums(
+    features: Features, folds: Folds, origins: Mapping[str, float], block: Block
+) -> Sums:
+    shape = (folds.count, TUNING_FOLDS, ARMS)
     fold, tuning_fold = folds.cells(block)
-    cell = (fold * TUNING_FOLDS + tuning_fold) * 2 + block["treated"]
+    cell = (fold * TUNING_FOLDS + tuning_fold) * ARMS + arm_of(block)
     block, cells = _grouped(block, cell, int(np.prod(shape)))
-    matrix, outcome = features(block), weighted(block, block["outcome"] - origin)
-    size = matrix.shape[1]
-    gram, linear = np.empty((len(cells), size, size)), np.empty((len(cells), size))
-    for index, part in enumerate(cells):
-        piece = matrix[part]
-        gram[index] = _gram(piece, block["weight"][part] if "weight" in block else None)
-        linear[index] = piece.T @ outcome[part]
-    return gram.reshape(*shape, size, size), linear.reshape(*shape, size)
+    matrix = features(block)
+    pieces = [matrix[part] for part in cells]
+    weight = [block["weight"][part] if "weight" in block else None for part in cells]
+    sums = [np.array([*map(_gram, pieces, weight)])]
+    for target, origin in origins.items():
+        values = weighted(block, block[target] - origin)
+        sums.append(np.array([x.T @ values[part] for x, part in zip(pieces, cells, strict=True)]))
+    return tuple(total.reshape(*shape, *total.shape[1:]) for total in sums)
 
 
 def _logit_sums(features: Features, folds: Folds, uses: Array, coef: Array, block: Block) -> Sums:
+    from scipy.special import expit
+
     fold, tuning_fold = folds.cells(block)
     block, parts = _grouped({**block, "fold": fold}, tuning_fold, TUNING_FOLDS)
     matrix, weight = features(block), weights(block)

@@ -1,38 +1,124 @@
-"""Clusters that are also strata: a category marks them out, and each holds both arms.
+"""Many small strata, such as matched pairs, whose rows are compared with each other.
 
-Holding such a cluster out whole would leave its dummy unlearned, and so its confounding in the
-scores. The nuisances' folds then go by row. Everything else still goes by cluster.
+A dummy cannot be learned from a few rows, and the other folds' treated share runs against a row's
+own arm. So the category is kept from the models, and whole strata are held out.
 """
 
-from collections.abc import Collection
-from functools import partial
+from collections.abc import Sequence
 from operator import itemgetter
 
 import numpy as np
 
-from surrpolicy.core.rows import Array, Rows, by_position
+from surrpolicy.core.rows import Array, Block, Rows, concatenate, take, weights
+from surrpolicy.data.variables import Variable
+from surrpolicy.nuisance.learner import ARMS, ASSIGNMENT, arm_of, in_arms
 
-ROW_RANK = "row_rank"
-_FEW_CLUSTERS = 2
-_SHARE_OF_ROWS = 0.05
-
-
-def with_row_ranks(rows: Rows, categories: Collection[str]) -> Rows:
-    """The rows with `ROW_RANK`, if one of these columns of levels marks out such clusters."""
-    if "cluster" not in rows.sample or not categories:
-        return rows
-    cluster, treated = (rows.gather(itemgetter(name)) for name in ("cluster", "treated"))
-    mixed = (np.bincount(cluster, treated) % np.bincount(cluster) > 0)[cluster]
-    nested = (_in_few_clusters(rows.gather(itemgetter(name)), cluster) for name in categories)
-    if not any((mixed & rare).mean() > _SHARE_OF_ROWS for rare in nested):
-        return rows
-    # Ranks that run through one cluster after another deal each evenly to the folds.
-    order, rank = np.lexsort([cluster, treated]), np.empty(rows.n, np.int64)
-    rank[order] = np.arange(rows.n) - np.count_nonzero(~treated) * treated[order]
-    return rows.derive(partial(by_position, {ROW_RANK: rank}))
+STRATUM, STRATUM_ODDS = "stratum", "stratum_odds"
+LEAST_STRATA = 10
+_SMALL = 25
 
 
-def _in_few_clusters(level: Array, cluster: Array) -> Array:
-    count = int(level.max()) + 1
-    pairs = np.unique(cluster.astype(np.int64) * count + level)
-    return (np.bincount(pairs % count) <= _FEW_CLUSTERS)[level]
+def small_strata(variables: Sequence[Variable], rows: Rows) -> Variable | None:
+    """The category with the most levels, if it has many and they average few units."""
+    categories = [v for v in variables if len(v.levels or ()) >= LEAST_STRATA]
+    if not categories:
+        return None
+    finest = max(categories, key=lambda variable: len(variable.levels or ()))
+    units = rows.n
+    if "cluster" in rows.sample:
+        units = _links(*(rows.gather(itemgetter(k)) for k in (finest.key, "cluster"))).shape[1]
+    return finest if units <= _SMALL * len(finest.levels or ()) else None
+
+
+def whole(rows: Rows) -> dict[str, Array]:
+    """Rows in memory as one block, in their original order."""
+    block = concatenate(rows.blocks)
+    return take(block, block["position"].argsort())
+
+
+def has_both_arms(block: Block, stratum: Array) -> Array:
+    """Whether each row's stratum holds every arm."""
+    return np.all([np.bincount(stratum, arm) > 0 for arm in in_arms(block).T], axis=0)[stratum]
+
+
+def in_strata(rows: Rows, key: str, *, shares: bool) -> Rows:
+    """The rows with their `STRATUM`, which joins them in a cluster if it is small.
+
+    ``shares`` adds the log odds of the share treated in it.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    block = whole(rows)
+    stratum = block[STRATUM] = block[key].astype(np.intp)
+    if shares:
+        share = level_means(stratum, block[ASSIGNMENT][:, None], weights(block))[stratum, 0]
+        block[STRATUM_ODDS] = np.log(share / (1 - share))
+    unit = block.get("cluster", block["position"])
+    levels, units = _links(stratum, unit)
+    small = np.bincount(levels)[levels] <= _SMALL
+    size = rows.n + stratum.max() + 1
+    graph = coo_array((np.ones(small.sum()), (units[small], rows.n + levels[small])), (size, size))
+    joined = np.unique(connected_components(graph, directed=False)[1][unit], return_inverse=True)[1]
+    if joined.max() + 1 >= LEAST_STRATA:
+        # The rows that were assigned together, which a stratum's level must not be learned from.
+        mixed = "cluster" in block and has_both_arms(block, unit).any()
+        block["assigned"] = block["position"] if mixed else unit
+        block["cluster"] = block["rank"] = joined
+    arranged = Rows.from_columns(block)
+    return Rows(blocks=arranged.blocks, sample=arranged.sample, n=rows.n, n_jobs=rows.n_jobs)
+
+
+def level_means(level: Array, values: Array, weight: Array) -> Array:
+    """The weighted means of ``(n, m)`` values at each level."""
+    mass = np.bincount(level, weight)
+    totals = np.array([np.bincount(level, weight * column) for column in values.T]).T
+    return totals / np.where(mass > 0, mass, 1)[:, None]
+
+
+def within(block: Block, values: Array) -> Array:
+    """``(n, m)`` values less their stratum's mean."""
+    return values - level_means(block[STRATUM], values, weights(block))[block[STRATUM]]
+
+
+def absorbed(block: Block, target: str, design: Array) -> Array:
+    """A target less its stratum's fixed effect, in least squares on a design and the arms."""
+    if target != ASSIGNMENT:
+        design = np.column_stack([design, in_arms(block)[:, 1:]])
+    root, response = np.sqrt(weights(block))[:, None], block[target][:, None]
+    left, columns = within(block, response), within(block, design)
+    # Rounding is all that is left of a column that is constant within the strata.
+    columns *= np.abs(columns).max(axis=0) > 1e-9
+    slopes = np.linalg.lstsq(columns * root, left * root, rcond=1e-7)[0]
+    fitted = (design - design.mean(axis=0)) @ slopes
+    return (response.mean() + fitted + left - columns @ slopes)[:, 0]
+
+
+def neighbours(block: Block, residual: Array, *, fixed_counts: bool) -> Array:
+    """The mean residual of the others in each row's stratum, or 0 where that would be biased.
+
+    With ``fixed_counts`` in the arms, a row's own arm tells which arms the others are in. Each arm
+    then keeps its weight whoever is left out, and one with a single unit has none.
+    """
+    stratum, weight = block[STRATUM], weights(block)
+    unit = block.get("assigned", block["position"])
+    arm = arm_of(block) if fixed_counts else np.zeros(len(unit), np.intp)
+    own = np.unique(unit * (stratum.max() + 1) + stratum, return_inverse=True)[1]
+    total, mass = np.zeros((2, len(unit)))
+    for index in range(ARMS if fixed_counts else 1):
+        inside = weight * (arm == index)
+        sums, masses = (
+            np.bincount(stratum, x)[stratum] - np.bincount(own, x)[own]
+            for x in (inside * residual, inside)
+        )
+        units = np.bincount(stratum, (arm == index) / np.bincount(own)[own])[stratum]
+        share = np.bincount(stratum, inside)[stratum] * (units > 1.5)
+        total += share * sums / np.where(share > 0, masses, 1)
+        mass += share
+    return total / np.where(mass > 0, mass, 1)
+
+
+def _links(stratum: Array, unit: Array) -> Array:
+    """The distinct pairs of a stratum and a unit, as two rows."""
+    count = int(unit.max()) + 1
+    return np.array(np.divmod(np.unique(stratum.astype(np.int64) * count + unit), count))

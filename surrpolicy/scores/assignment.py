@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from surrpolicy.core.means import means
-from surrpolicy.core.rows import Array, Block, Sums, by_unit
+from surrpolicy.core.rows import Array, Block
 from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError
 
@@ -33,12 +33,6 @@ def check_known_propensity(study: Study, propensity: float | None) -> None:
     se = max(result.se[2], np.sqrt(abs(tilt_variance) / rows.n))
     if spread > 1e-12 and -tilt > max(_ERRORS * se, (1 - _LEAST_SLOPE) * spread):
         raise PolicyError(f"Rows with a higher known propensity are no more likely to {remedy}")
-
-
-def units_by_arm(block: Block, among: Array | bool = True) -> Sums:
-    """How many units have a control row, and how many a treated one, ``among`` some rows."""
-    arms = np.column_stack([~block["treated"] & among, block["treated"] & among]).astype(int)
-    return tuple(np.count_nonzero(by_unit(block, arms), axis=0))
 
 
 def _assignment(centre: float, block: Block) -> Array:

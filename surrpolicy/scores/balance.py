@@ -63,7 +63,7 @@ def _plain_and_weighted(bounds: tuple[float, float], block: Block) -> Array:
 
 
 def _fit_columns(block: Block) -> Array:
-    return np.array([block["propensity"], block["outcome"], block["outcome"] - block["fitted"]]).T
+    return np.array([block["propensity"], block["outcome"], block["residual"]]).T
 
 
 def _arm_sums(bounds: tuple[float, float], block: Block) -> Sums:

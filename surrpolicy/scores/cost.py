@@ -3,7 +3,7 @@
 from surrpolicy.core.rows import Block, Sums
 from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError
-from surrpolicy.scores.assignment import units_by_arm
+from surrpolicy.nuisance.learner import units_by_arm
 
 _BY_CHANCE = 1e-6
 

@@ -2,37 +2,35 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import itemgetter
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from surrpolicy.core.rows import Array, Block, Rows, Sums
-from surrpolicy.core.streams import stream
+from surrpolicy.core.rows import Array, Block, Rows, Sums, by_position, take
 from surrpolicy.data.arms import Arms
-from surrpolicy.data.plain import plain_table
-from surrpolicy.data.redundancy import redundant
 from surrpolicy.data.study import LEAST_ROWS, Study
+from surrpolicy.data.variables import Variable
 from surrpolicy.errors import OverlapWarning, PolicyError, warn
-from surrpolicy.nuisance.aipw import Learners, cross_fit
-from surrpolicy.nuisance.features import Features
 from surrpolicy.nuisance.folds import TUNING_FOLDS
-from surrpolicy.nuisance.strata import ROW_RANK, with_row_ranks
-from surrpolicy.nuisance.unpenalised import Unpenalised
+from surrpolicy.nuisance.learner import ASSIGNMENT, expected, units_by_arm
+from surrpolicy.nuisance.strata import has_both_arms, in_strata, whole
 from surrpolicy.report import numbers, vocabulary
-from surrpolicy.scores.assignment import check_known_propensity, units_by_arm
+from surrpolicy.scores import stratified
+from surrpolicy.scores.assignment import check_known_propensity
 from surrpolicy.scores.cost import check_cost
-from surrpolicy.scores.overlap import clipping_bounds, lacks_overlap, with_overlap
+from surrpolicy.scores.cross_fit import CrossFit, cross_fit
+from surrpolicy.scores.overlap import (
+    Survey,
+    clipping_bounds,
+    estimated,
+    lacks_overlap,
+    with_overlap,
+)
 from surrpolicy.scores.problem import FitOptions, check_study
 from surrpolicy.scores.scorer import Scorer
 from surrpolicy.scores.scores import Nuisances, Scores
 
 _LEAST_IN_ARM = 10
-_WITHIN_CLUSTERS = "A category marks out the clusters, so the nuisances' folds go by row."
-_FEW_ROWS = (
-    "An arm is too small to adjust fully for so many covariates, so unless the treatment was "
-    "randomised some confounding may remain."
-)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -40,10 +38,8 @@ class Welfare:
     """The options of `policy` that bear on the scores.
 
     ``cost`` and ``propensity`` are None where the rows have a column for them. ``propensity`` is
-    also None where it is to be estimated.
+    also None where it is to be estimated. ``wide`` allows more covariates than rows.
     """
-
-    DEFAULTS: ClassVar[tuple[str, str]] = "Lasso", "Lasso logit"
 
     response: str
     arms: Arms
@@ -53,6 +49,7 @@ class Welfare:
     trim: bool
     outcome_model: Any
     propensity_model: Any
+    wide: bool = False
 
     @property
     def vocabulary(self) -> vocabulary.Vocabulary:
@@ -90,100 +87,108 @@ class Welfare:
 
     def score(self, study: Study, options: FitOptions) -> Scores:
         """Cross-fit the scores, on the rows with overlap if ``trim`` is set."""
-        rows, scorer, learners = self._cross_fit(study, options)
-        notes = []
+        known, notes = self._known(study), []
+        strata = None if options.published else stratified.find_strata(study)
+        if strata is not None:
+            notes.append(f"Rows are compared within the small strata of {strata.name}.")
+            if not known:
+                keep, lone = stratified.comparable(study, strata, trim=self.trim)
+                study, notes = _restricted(study, keep), notes + lone
+        fit = self._cross_fit(study, strata, options)
+        scorer = Scorer(
+            outcome_range=study.coding.tally.ranges["outcome"],
+            bounds=(0.0, 1.0) if known else _extremes(study),
+            sign=-1.0 if self.minimize else 1.0,
+            cost=self.cost or 0.0,
+            propensity=self.propensity,
+        )
         if self.trim:
-            propensity = rows.gather(itemgetter("propensity"))
-            keep = with_overlap(propensity, scorer.bounds)
-            notes.append(
-                self._trim_note(propensity[keep], rows.gather(itemgetter("treated"))[keep])
+            study, fit, scorer, note = self._trim(study, strata, fit, scorer, options)
+            notes.append(note)
+        rows = fit.rows
+        if not known:
+            survey = Survey.of(rows, _extremes(study), scorer.bounds)
+            notes += self._check_overlap(survey, rows.n, _extremes(study), scorer.bounds)
+            scorer = scorer if options.published else replace(scorer, tilt=survey.tilt)
+        if strata is not None:
+            rows = stratified.with_stratum_levels(
+                rows, rows.gather(scorer.chance) if known else None
             )
-            if not keep.all():
-                study = study.restrict(keep)
-                check_study(study)
-                # The refit on fewer rows must not bring back the extremes that were trimmed.
-                nearest = float(np.minimum(propensity, 1 - propensity)[keep].min())
-                rows, scorer, learners = self._cross_fit(study, options, (nearest, 1 - nearest))
-        if not self._known(study):
-            notes += self._check_overlap(rows, _extremes(study), scorer.bounds)
-        if learners.free.exposed:
-            notes.append(_FEW_ROWS)
-        if ROW_RANK in rows.sample:
-            notes.append(_WITHIN_CLUSTERS)
-        origin = min(rows.sum(self._lowest_payoff)[0]) if options.published else 0.0
-        notes = [*self._describe(study, options), *notes]
-        # With every predicted outcome held at zero, the doubly robust score is the plain one.
-        plain = replace(scorer, outcome_range=(0, 0))
-        nuisances = Nuisances(bounds=scorer.bounds, inverse_propensity=plain)
+        rows = rows.derive(scorer)
+        if strata is not None:
+            rows = stratified.with_residuals_within(rows)
         return Scores(
             study=study,
-            rows=rows,
+            rows=rows.without(expected(ASSIGNMENT)),
             labels=self.labels,
-            nuisances=nuisances,
-            notes=notes,
-            origin=origin,
+            nuisances=Nuisances(
+                bounds=scorer.bounds, inverse_propensity=scorer.plain, splits=fit.splits
+            ),
+            notes=[*self._describe(study, fit, options), *notes, *fit.notes],
+            origin=min(rows.sum(self._lowest_payoff)[0]) if options.published else 0.0,
         )
 
     def _known(self, study: Study) -> bool:
         return self.propensity is not None or "known_propensity" in study.rows.sample
 
-    def _learners(self, study: Study, rows: Rows, options: FitOptions) -> Learners:
-        dropped = redundant(study.covariates, rows)
-        variables = [variable for variable in study.covariates if variable.name not in dropped]
-        known = self._known(study)
-        defaults = self.outcome_model is None or (self.propensity_model is None and not known)
-        features = Features.learn(variables if defaults else [], rows, rich=not options.published)
-        linear = [] if options.published or self.outcome_model is not None else features.linear
-        units = _sizes(study) if ROW_RANK in rows.sample else _units(study)
-        users = self.outcome_model is not None or self.propensity_model is not None
-        return Learners(
-            features=features,
-            known_propensity=known,
-            free=Unpenalised.afford(linear, units, confounded=not known),
-            outcome_model=self.outcome_model,
-            propensity_model=self.propensity_model,
-            table=plain_table(study.covariates, rows) if users else None,
+    def _arranged(self, study: Study, strata: Variable | None, options: FitOptions) -> Rows:
+        self.check(study, options.fold_count)
+        rows = options.threaded(study.rows)
+        return (
+            rows if strata is None else in_strata(rows, strata.key, shares=not self._known(study))
         )
 
-    def _cross_fit(
-        self, study: Study, options: FitOptions, bounds: tuple[float, float] | None = None
-    ) -> tuple[Rows, Scorer, Learners]:
-        self.check(study, options.fold_count)
-        categories = [variable.key for variable in study.covariates if variable.levels]
-        rows, known = with_row_ranks(options.threaded(study.rows), categories), self._known(study)
-        learners = self._learners(study, rows, options)
-        splits = [
-            cross_fit(rows, learners, options.fold_count, rng, whole=options.published)
-            for rng in stream(options.seed, "folds").spawn(options.repeats)
-        ]
-        scorer = Scorer(
-            splits=splits,
-            features=learners.features,
-            outcome_range=study.coding.tally.ranges["outcome"],
-            bounds=(0.0, 1.0) if known else bounds or _extremes(study),
-            sign=-1.0 if self.minimize else 1.0,
-            cost=self.cost or 0.0,
-            propensity=self.propensity,
-            whole=options.published,
-        )
-        return rows.derive(scorer), scorer, learners
+    def _cross_fit(self, study: Study, strata: Variable | None, options: FitOptions) -> CrossFit:
+        estimators = {"outcome": self.outcome_model}
+        if not self._known(study):
+            estimators[ASSIGNMENT] = self.propensity_model
+        rows = self._arranged(study, strata, options)
+        return cross_fit(study, rows, estimators, options, strata=strata, wide=self.wide)
+
+    def _trim(
+        self,
+        study: Study,
+        strata: Variable | None,
+        fit: CrossFit,
+        scorer: Scorer,
+        options: FitOptions,
+    ) -> tuple[Study, CrossFit, Scorer, str]:
+        """Keep the rows with overlap, and their predictions. The paper's are fitted again."""
+        block, known = whole(fit.rows), self._known(study)
+        propensity = scorer.chance(block) if known else estimated(block)
+        keep = with_overlap(propensity, scorer.bounds)
+        if strata is not None and not known and keep.any():
+            keep[keep] = has_both_arms(take(block, keep), block[strata.key][keep])
+        note = self._trim_note(propensity[keep], block[ASSIGNMENT][keep])
+        if keep.all():
+            return study, fit, scorer, note
+        study = _restricted(study, keep)
+        if not options.published:
+            kept = {name: block[name][keep] for name in map(expected, fit.models)}
+            rows = self._arranged(study, strata, options).derive(partial(by_position, kept))
+            return study, replace(fit, rows=rows), scorer, note
+        # The refit on fewer rows must not bring back the extremes that were trimmed.
+        nearest = 0.0 if known else float(np.minimum(propensity, 1 - propensity)[keep].min())
+        ranges = study.coding.tally.ranges
+        scorer = replace(scorer, bounds=(nearest, 1 - nearest), outcome_range=ranges["outcome"])
+        return study, self._cross_fit(study, strata, options), scorer, note
 
     def _lowest_payoff(self, block: Block) -> Sums:
         outcome = -block["outcome"] if self.minimize else block["outcome"]
         return ([(outcome - block["treated"] * block.get("cost", self.cost)).min()],)
 
     def _check_overlap(
-        self, rows: Rows, extreme: tuple[float, float], bounds: tuple[float, float]
+        self, survey: Survey, n: int, extreme: tuple[float, float], bounds: tuple[float, float]
     ) -> list[str]:
         """Refuse many propensities beyond ``extreme``, and count those clipped to ``bounds``."""
-        outside, clipped = rows.sum(partial(_count_outside, [extreme, bounds]))
-        if lacks_overlap(outside, rows.n):
+        outside, clipped = survey.extreme, survey.clipped
+        if lacks_overlap(outside, n):
             remedy = "Pass trim=True to keep the rows with overlap."
             if self.trim:
                 remedy = "Trimming did not help: the covariates all but determine the treatment."
             raise PolicyError(
                 f"The arms of {self.arms.column!r} lack overlap: "
-                f"{numbers.percent(outside / rows.n)} of the rows have an estimated propensity "
+                f"{numbers.percent(outside / n)} of the rows have an estimated propensity "
                 f"outside {extreme[0]:.3g} to {extreme[1]:.4g}, so nobody like them is in the "
                 f"other arm. {remedy}"
             )
@@ -208,10 +213,10 @@ class Welfare:
             f"results describe only those {len(treated):,} rows."
         )
 
-    def _describe(self, study: Study, options: FitOptions) -> list[str]:
+    def _describe(self, study: Study, fit: CrossFit, options: FitOptions) -> list[str]:
         arms, terms = self.arms, study.coding.reader.numbers
         controls, treated = _sizes(study)
-        propensity = _model_name(self.propensity_model, self.DEFAULTS[1])
+        propensity = fit.models.get(ASSIGNMENT)
         if self._known(study):
             propensity = "known" if self.propensity is None else f"known ({self.propensity:.3g})"
         repeats = f" repeated {options.repeats} times" * (options.repeats > 1)
@@ -220,7 +225,7 @@ class Welfare:
             f"Treated: {arms.column} = {arms.treated} ({treated:,} rows), against {arms.control} "
             f"({controls:,}).",
             *[f"Cost of treating: {cost}."] * (self.cost != 0),
-            f"Outcome model: {_model_name(self.outcome_model, self.DEFAULTS[0])}; propensity: "
+            f"Outcome model: {fit.models['outcome']}; propensity: "
             f"{propensity}; {options.fold_count} folds{repeats}.",
         ]
 
@@ -243,10 +248,9 @@ def _units(study: Study) -> Sums:
     return _sizes(study) if study.clusters is None else study.rows.sum(units_by_arm)
 
 
-def _model_name(estimator: Any, default: str) -> str:
-    return default if estimator is None else type(estimator).__name__
-
-
-def _count_outside(ranges: list[tuple[float, float]], block: Block) -> Sums:
-    chance = block["propensity"]
-    return tuple(np.count_nonzero((chance < low) | (chance > high)) for low, high in ranges)
+def _restricted(study: Study, keep: Array) -> Study:
+    if keep.all():
+        return study
+    study = study.restrict(keep)
+    check_study(study)
+    return study

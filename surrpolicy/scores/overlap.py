@@ -1,8 +1,19 @@
 """Overlap: which propensities are too extreme, and which rows to keep."""
 
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+
 import numpy as np
 
-from surrpolicy.core.rows import Array
+from surrpolicy.core.rows import Array, Block, Rows, Sums, weights
+from surrpolicy.nuisance.learner import ASSIGNMENT, expected
+from surrpolicy.nuisance.strata import STRATUM
+
+
+def estimated(block: Block) -> Array:
+    """The estimated probability of treatment, before it is clipped."""
+    return block[expected(ASSIGNMENT)][:, 1]
 
 
 def lacks_overlap(clipped: int, n: int) -> bool:
@@ -30,3 +41,42 @@ def with_overlap(propensity: Array, bounds: tuple[float, float]) -> Array:
     ordered = np.sort(noise[inside])
     variance = ordered.cumsum() / np.arange(1, len(ordered) + 1) ** 2
     return noise <= ordered[variance.argmin()]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Survey:
+    """How many propensities are ``extreme`` or ``clipped``, and each stratum's ``tilt``.
+
+    The tilt is the factor on the odds that gives both arms the same total inverse-propensity
+    weight, so that no level of the outcome can leak into their difference.
+    """
+
+    extreme: int
+    clipped: int
+    tilt: Array
+
+    @classmethod
+    def of(cls, rows: Rows, extremes: tuple[float, float], bounds: tuple[float, float]) -> "Survey":
+        """One pass over the estimated propensities."""
+        strata = int(rows.gather(itemgetter(STRATUM)).max()) + 1 if STRATUM in rows.sample else 1
+        extreme, clipped, sums = rows.sum(partial(_survey, extremes, bounds, strata))
+        # The root of: treated + against / tilt = controls + favouring * tilt.
+        gap, against, favouring = sums
+        root = np.sqrt(gap**2 + 4 * against * favouring)
+        tilt = np.divide(gap + root, 2 * favouring, out=np.ones(strata), where=favouring > 0)
+        return cls(extreme=extreme, clipped=clipped, tilt=tilt)
+
+
+def _survey(
+    extremes: tuple[float, float], bounds: tuple[float, float], strata: int, block: Block
+) -> Sums:
+    chance, weight = estimated(block), weights(block)
+    counts = [
+        np.count_nonzero((chance < low) | (chance > high)) for low, high in (extremes, bounds)
+    ]
+    chance = np.clip(chance, *bounds)
+    odds, treated = chance / (1 - chance), weight * block[ASSIGNMENT]
+    parts = 2 * treated - weight, treated / odds, (weight - treated) * odds
+    if STRATUM not in block:
+        return *counts, np.array([[part.sum()] for part in parts])
+    return *counts, np.array([np.bincount(block[STRATUM], part, strata) for part in parts])

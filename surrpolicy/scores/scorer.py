@@ -1,69 +1,71 @@
 """Augmented inverse-propensity scores, equation (2.4) of the paper."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from surrpolicy.core.rows import Array, Block
-from surrpolicy.nuisance.aipw import CrossFit
-from surrpolicy.nuisance.penalised import Features
+from surrpolicy.nuisance.learner import ARMS, ASSIGNMENT, expected, in_arms, own_arm, with_control
+from surrpolicy.nuisance.strata import STRATUM
 from surrpolicy.scores.scores import as_columns, payoffs
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Scorer:
-    """The step that adds the payoffs, averaged over the splits.
+    """The step that turns the nuisances' predictions into payoffs.
 
-    It also adds the ``odds`` of the row's own arm, the prediction ``fitted`` for that arm, and the
-    unclipped ``propensity``.
     ``sign`` is -1 where less of the outcome is better. ``cost`` and ``propensity`` are used where
-    the block has no such column.
+    the block has no such column. An estimated propensity is held within ``bounds``, and its odds
+    are multiplied by its stratum's ``tilt``. Without ``outcome_range`` no outcome is predicted.
     """
 
-    splits: Sequence[CrossFit]
-    features: Features
-    outcome_range: tuple[float, float]
+    outcome_range: tuple[float, float] | None
     bounds: tuple[float, float]
     sign: float
     cost: float
     propensity: float | None
-    whole: bool
+    tilt: Array | None = None
 
     def __call__(self, block: Block) -> Block:
-        features = self.features(block) if self.splits[0].coef else None
-        columns = self._score(self.splits[0], block, features, whole=False)
-        for count, split in enumerate(self.splits[1:], start=2):
-            more = self._score(split, block, features, whole=False)
-            columns = {name: mean + (more[name] - mean) / count for name, mean in columns.items()}
-        if self.whole:
-            whole = self._score(self.splits[0], block, features, whole=True)
-            columns |= {"whole_payoffs": payoffs(whole)}
-            columns["fold"] = self.splits[0].folds.fold(block)
+        columns = self._score(block, whole=False)
+        if expected("outcome", whole=True) in block:
+            columns["whole_payoffs"] = payoffs(self._score(block, whole=True))
         return columns
 
-    def _score(self, split: CrossFit, block: Block, features: Any, whole: bool) -> dict[str, Array]:
-        predicted = split.predict(block, features, whole=whole)
-        treated = block["treated"]
-        # A polynomial can run wild on a held-out row, but a mean stays within the outcome's range.
-        mu1, mu0 = (np.clip(predicted[name], *self.outcome_range) for name in ("mu1", "mu0"))
-        if "propensity" in predicted:
-            propensity = predicted["propensity"]
-            chance = np.clip(propensity, *self.bounds)
-        elif self.propensity is None:
-            propensity = chance = block["known_propensity"]
+    @property
+    def plain(self) -> "Scorer":
+        """The step that scores rows again by inverse propensities alone."""
+        return replace(self, outcome_range=None)
+
+    def chance(self, block: Block, *, whole: bool = False) -> Array:
+        """The probability of treatment."""
+        if "known_propensity" in block:
+            return block["known_propensity"]
+        if self.propensity is not None:
+            return np.full(len(block["position"]), self.propensity)
+        if "chances" in block:
+            return block["chances"][:, 1]
+        chance = np.clip(block[expected(ASSIGNMENT, whole=whole)][:, 1], *self.bounds)
+        if self.tilt is None:
+            return chance
+        tilted = chance * self.tilt[block.get(STRATUM, 0)]
+        return np.clip(tilted / (tilted + 1 - chance), *self.bounds)
+
+    def _score(self, block: Block, *, whole: bool) -> dict[str, Array]:
+        chances = with_control(self.chance(block, whole=whole))
+        if self.outcome_range is None:
+            means = np.zeros((ARMS, len(chances))).T
         else:
-            propensity = chance = np.full(len(treated), self.propensity)
-        fitted = np.where(treated, mu1, mu0)
-        residual, odds = block["outcome"] - fitted, chance / (1 - chance)
-        psi1 = self.sign * (mu1 + treated * residual / chance) - block.get("cost", self.cost)
-        psi0 = self.sign * (mu0 + ~treated * residual / (1 - chance))
+            # A line can run wild on a held-out row, but a mean stays within the outcome's range.
+            means = np.clip(block[expected("outcome", whole=whole)], *self.outcome_range)
+        residual = self.sign * (block["outcome"] - own_arm(block, means))
+        control, *others = self.sign * means.T + in_arms(block).T * residual / chances.T
+        own = own_arm(block, chances)
         return {
-            **as_columns(psi0, psi1),
-            "chances": np.array([1 - chance, chance]).T,
-            "residual": self.sign * residual,
-            "odds": np.where(treated, odds, 1 / odds),
-            "propensity": propensity,
-            "fitted": fitted,
+            **as_columns(control, *(other - block.get("cost", self.cost) for other in others)),
+            "chances": chances,
+            expected("outcome"): means,
+            "residual": residual,
+            "odds": own / (1 - own),
+            "propensity": chances[:, 1],
         }

@@ -12,6 +12,7 @@ import numpy as np
 
 from surrpolicy.core.rows import Array, Block, Rows, Step
 from surrpolicy.data.study import Study
+from surrpolicy.nuisance.folds import Folds
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -19,11 +20,12 @@ class Nuisances:
     """How doubly robust scores came about.
 
     ``bounds`` are those of the propensities. ``inverse_propensity`` makes the scores again without
-    the outcome models.
+    the outcome models. ``splits`` are the folds that were drawn.
     """
 
     bounds: tuple[float, float]
     inverse_propensity: Step
+    splits: Sequence[Folds]
 
     @staticmethod
     def chances(block: Block) -> Array:

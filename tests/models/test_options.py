@@ -86,6 +86,7 @@ def has_no_work(name, res, options):
         "trim": res.nobs == res.predict().count(),
         "interactions": options.get("k") == "linear",
         "seed": res.separated,
+        "propensity_model": "the share treated" in " ".join(str(res.summary()).split()),
     }.get(name, False)
 
 

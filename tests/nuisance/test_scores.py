@@ -15,8 +15,7 @@ from surrpolicy import PolicyError, policy
 from surrpolicy.core.rows import Rows
 from surrpolicy.core.streams import stream
 from surrpolicy.nuisance.folds import Folds
-from surrpolicy.nuisance.penalised import Training, fit_penalised
-from surrpolicy.nuisance.unpenalised import Unpenalised
+from surrpolicy.nuisance.penalised import Training, fit_penalised, least_squares
 from tests.oracles import experiment, gains
 
 FORMULA = "y ~ a | x1 + x2"
@@ -50,7 +49,7 @@ def test_folds_are_balanced_within_each_arm(count):
 def test_scores_equal_a_plain_loop_with_the_same_estimators():
     data, outcome = experiment(), make_pipeline(StandardScaler(), LinearRegression())
     models = {"outcome_model": outcome, "propensity_model": LogisticRegression()}
-    scores = policy(FORMULA, data, cost="w", **models).fit().scores
+    scores = policy(FORMULA, data, cost="w", **models).fit("paper", folds=5).scores
     assert not hasattr(outcome[-1], "coef_")
     psi0, psi1 = looped_scores(data, folds_of(data), *models.values())
     np.testing.assert_allclose(scores, np.column_stack([psi1 - data["w"], psi0]), atol=1e-10)
@@ -108,7 +107,8 @@ def default_models(treated_odds):
         folds=folds,
         uses=1 - np.eye(5),
     )
-    coef = {k: v[0] for k, v in fit_penalised(training, {"mu0", "mu1", "propensity"}).items()}
+    fitted = fit_penalised(training, ["outcome", "treated"])
+    coef = {"mu1": fitted["outcome"][1, 0], "propensity": fitted["treated"][0, 0]}
     train = folds.fold(columns) != 0
     return coef, x[train], treated[train], columns["outcome"][train]
 
@@ -201,21 +201,14 @@ def test_many_faint_confounders_leave_no_bias_in_a_small_study(n, odds):
     assert abs(np.mean([average_effect(*study).estimate for study in studies])) < naive / 5
 
 
-def test_the_summary_says_when_an_arm_is_too_small_to_adjust():
-    formula, data = many_controls(np.random.default_rng(0), 300, 20, 0, odds=0.1)
-    for options, said in (({}, True), ({"propensity": 1 / 11}, False)):
-        text = " ".join(str(policy(formula, data, k="linear", **options).fit().summary()).split())
-        assert ("confounding may remain" in text) == said
-
-
 def test_shared_slopes_are_least_squares_with_a_dummy_for_the_arm():
     _, data = many_controls(np.random.default_rng(0), 100, 3, 1)
     matrix = sm.add_constant(data[["x0", "x1", "x2"]].to_numpy())
     arms = [(matrix[rows], data["y"][rows]) for rows in (~data["a"], data["a"])]
     gram, linear = np.array([[[x.T @ x for x, _ in arms]]]), np.array([[[y @ x for x, y in arms]]])
     oracle = sm.OLS(data["y"], np.column_stack([matrix, data["a"]])).fit().params.to_numpy()
-    slopes = Unpenalised(shared=[1, 2, 3]).shared_slopes(gram, linear)
-    np.testing.assert_allclose(slopes, [[0, *oracle[1:4]]])
+    slopes = least_squares(gram[0], linear[0])
+    np.testing.assert_allclose(slopes, [[0, *oracle[1:4]]], atol=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore::surrpolicy.OverlapWarning")

@@ -33,15 +33,17 @@ def test_fixed_effects_survive_clustering_by_the_same_sites(model, options):
     effect = results.value_ci(rule="everyone", relative_to="nobody")
     oracle = smf.ols("y ~ a * center(x) + C(site)", data).fit()
     assert effect.estimate == pytest.approx(oracle.params["a"], abs=0.06)
-    assert "folds go by row" in text(results)
+    assert "compared within the small strata" in text(results)
 
 
 @pytest.mark.parametrize("assigned_whole", [True, False])
-def test_folds_keep_clusters_whole_otherwise(assigned_whole):
+def test_the_papers_folds_keep_clusters_whole_unless_they_are_strata(assigned_whole):
     data = sites().eval("region = site % 4")
     if assigned_whole:
         data = data.assign(a=data["site"] % 2, region=data["site"] // 2)
-    assert "by row" not in text(policy("y ~ a | x | C(region)", data, cluster="site").fit())
+    assert "by row" not in text(policy("y ~ a | x | C(region)", data, cluster="site").fit("paper"))
+    by_site = policy("y ~ a | x | C(site)", sites(), cluster="site").fit("paper")
+    assert "folds go by row" in text(by_site)
 
 
 def test_a_trial_of_few_villages_takes_many_controls():
