@@ -15,10 +15,11 @@ from surrpolicy.data.arms import YES_AND_NO, is_label, key_of
 from surrpolicy.data.request import is_dask
 from surrpolicy.data.study import RowFunction, Study, align, shape_of
 from surrpolicy.errors import PolicyError, listing
-from surrpolicy.formula.columns import as_labels, as_numbers, column, normalise
+from surrpolicy.formula.columns import as_labels, as_numbers, column, normalise, read_column
 from surrpolicy.formula.condition import parse_condition
 from surrpolicy.formula.expression import PROBED_ROWS, Term
 from surrpolicy.formula.labels import check_labels
+from surrpolicy.formula.names import Names
 from surrpolicy.formula.split import Parser
 
 
@@ -90,9 +91,9 @@ class Benchmarks:
         if text in columns:
             return Term.of_column(text)
         if re.fullmatch(r"[\w\s]*", text) and not re.search(r"\b(not|and|or|in)\b", text):
-            Parser(columns, {}).check_quoting(text)
+            Parser(Names(columns, self.study.data, {})).spelled(text)
             raise PolicyError(f"{text!r} is neither a benchmark nor a column. {self._choices()}")
-        term = parse_condition(text, columns, None if self._lazy else len(self.study.data))
+        term = parse_condition(text, self.study.data)
         check_labels(term.labels, self.study.data)
         return term
 
@@ -129,10 +130,15 @@ class Benchmarks:
         )
 
 
+def meets(condition: str, frame: pd.DataFrame) -> pd.Series:
+    """A condition's value on every row of a frame."""
+    return _evaluate(parse_condition(condition, frame), False, frame, np.ones(len(frame), bool))
+
+
 def _evaluate(term: Term, partition: bool, frame: pd.DataFrame, kept: Array) -> pd.Series:
     if term.code is None:
         return column(frame, term.columns[0])[kept]
-    sources = {name: normalise(column(frame, name), name)[kept] for name in term.columns}
+    sources = {name: read_column(column(frame, name), name)[kept] for name in term.columns}
     for name, values in sources.items():
         if name in term.required and (gaps := np.count_nonzero(pd.isna(values))):
             raise PolicyError(

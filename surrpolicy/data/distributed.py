@@ -151,7 +151,7 @@ def _survey(reader: Reader, frame: pd.DataFrame) -> Tally:
     if not selection.tally.n:
         return selection.tally
     for term in (*reader.covariates, *reader.numbers.values(), *filter(None, [reader.binary])):
-        if getattr(term.learn(selection.sources)[0].code, "learned", None):
+        if term.stateful:
             raise PolicyError(
                 f"{term.name!r} learns from all the rows at once, which a Dask frame does not "
                 "allow. Make it a column first."

@@ -11,7 +11,7 @@ from surrpolicy.core.rows import Array, Block
 from surrpolicy.data.study import Study
 from surrpolicy.data.variables import Variable
 from surrpolicy.errors import PolicyError, listing, suggestion
-from surrpolicy.formula.columns import check_finite, column, normalise
+from surrpolicy.formula.columns import check_finite, column, read_column
 
 MOST_POINTS = 100_000
 _FEW_VALUES = 25
@@ -27,7 +27,7 @@ def read_covariates(
     If ``lenient``, values that the rule cannot use count as missing.
     """
     names = {name: None for variable in variables for name in variable.term.columns}
-    sources = {name: normalise(column(frame, name), name) for name in names}
+    sources = {name: read_column(column(frame, name), name) for name in names}
     complete = np.ones(len(frame), bool)
     for name in {name for variable in variables for name in variable.term.required}:
         complete &= ~pd.isna(sources[name])

@@ -20,9 +20,10 @@ from surrpolicy.formula.columns import (
     check_not_numbers,
     column,
     group_codes,
-    normalise,
+    read_column,
 )
 from surrpolicy.formula.expression import Term
+from surrpolicy.formula.tree import Sources
 
 OTHER_ARMS = "in other arms"
 _MOST_COLUMNS_NAMED = 12
@@ -61,7 +62,7 @@ class Selection:
     """The rows of a frame that are used: their mask, source columns, arms and clusters."""
 
     kept: Array
-    sources: Mapping[Hashable, Values]
+    sources: Sources
     arms: pd.Categorical | None
     clusters: Array | None
     tally: Tally
@@ -96,13 +97,18 @@ class Reader:
         """The columns behind the policy covariates that are not covariates as they stand."""
         names = {name: None for term in self.policy for name in term.columns}
         plain = {term.name for term in self.covariates}
-        return tuple(Term.of_column(name) for name in names if str(name) not in plain)
+        codes = {name for term in self.policy if term.reads_codes for name in term.columns}
+        return tuple(
+            replace(Term.of_column(name), categorical=name in codes)
+            for name in names
+            if str(name) not in plain
+        )
 
     def select(self, frame: pd.DataFrame) -> Selection:
         """Choose the complete rows, once for every input alike."""
         terms = [*self.numbers.values(), *([self.binary] if self.binary else []), *self.covariates]
         names = {name: None for term in terms for name in term.columns}
-        sources = {name: normalise(self._column(frame, name), name) for name in names}
+        sources = {name: read_column(self._column(frame, name), name) for name in names}
         needed = {name for term in terms for name in term.required}
         gaps = {name: pd.isna(values) for name, values in sources.items() if name in needed}
         clusters = arms = None
@@ -152,7 +158,7 @@ class Reader:
         values: dict[str, Values] = {}
         for term in filter(None, (*self.numbers.values(), self.binary, *self.covariates)):
             for name in term.columns if term.code else ():
-                if not isinstance(source := selection.sources[name], pd.Categorical):
+                if (source := selection.sources[name]).dtype == float:
                     check_finite(source[np.isinf(source)], name)
         for key, term in self.numbers.items():
             values[key] = as_numbers(term.evaluate(selection.sources), term.name)

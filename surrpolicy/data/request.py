@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from decimal import Decimal
+from itertools import product
 from numbers import Real
 from typing import Any
 
@@ -12,10 +14,12 @@ import pandas as pd
 from surrpolicy.data.arms import ArmChoice
 from surrpolicy.data.reader import Reader
 from surrpolicy.data.study import LEAST_ROWS, Study, align
-from surrpolicy.errors import PolicyError, check_choice, listing, suggestion
+from surrpolicy.errors import PolicyError, check_choice, suggestion
 from surrpolicy.formula.columns import require_column
 from surrpolicy.formula.expression import Term
 from surrpolicy.formula.labels import check_labels
+from surrpolicy.formula.names import Names
+from surrpolicy.formula.products import product_terms
 from surrpolicy.formula.split import Covariates, Parser, caller_scope, mentioned_names
 
 
@@ -48,9 +52,8 @@ class Request:
         self._scope = caller_scope()
         self._from_scope = data is None
         self.frame = self._scope_frame(formula) if data is None else _snapshot(as_frame(data))
-        rows = None if is_dask(self.frame) else len(self.frame)
         columns = self._vectors() if data is None else self.frame.columns
-        self.parser = Parser(columns, self._scope, rows)
+        self.parser = Parser(Names(columns, self.frame, self._scope))
         self.numbers: dict[str, Term] = {}
         self._extras: dict[Hashable, pd.Series] = {}
 
@@ -88,15 +91,10 @@ class Request:
         """Check the data and turn it into blocks."""
         check_choice("missing", missing, ("drop", "raise"))
         self.refuse_on_dask(cluster=cluster)
-        if controls is not None and controls.interactions:
-            raise PolicyError(
-                "The controls spell out a product of "
-                f"{listing(sorted(controls.interactions[0]))}, but the nuisance models choose "
-                "their own. Join controls with +, and write I(x * z) or make a column to insist "
-                "on one."
-            )
+        policy.check_main_effects()
+        controls = controls or Covariates()
         named = {term.name for term in policy.terms}
-        others = tuple(t for t in (controls or Covariates()).terms if t.name not in named)
+        others = tuple(t for t in controls.terms if t.name not in named)
         responses = [t for key, t in self.numbers.items() if key in ("outcome", "cost1", "cost0")]
         _check_apart([*policy.terms, *others], responses, binary)
         terms = [*policy.terms, *others, *responses, *filter(None, [binary])]
@@ -113,6 +111,13 @@ class Request:
             extras=self._extras,
             missing=missing,
         )
+        study = self._read(reader)
+        if controls.interactions:
+            # The factors' levels, and the columns of their bases, are known only now.
+            study = self._read(_with_products(study, controls))
+        return study
+
+    def _read(self, reader: Reader) -> Study:
         if is_dask(self.frame):
             from surrpolicy.data.distributed import DaskStudy
 
@@ -151,6 +156,19 @@ class Request:
         return pd.DataFrame(
             {k: align(v, frame, repr(k)).array for k, v in found.items()}, index=index
         )
+
+
+def _with_products(study: Study, controls: Covariates) -> Reader:
+    reader, levels = study.coding.reader, {v.name: v.levels for v in study.covariates}
+    made = {
+        term.name: [part for part in reader.covariates if part.written == term.name]
+        for term in controls.terms
+    }
+    terms = [term for term in reader.controls if term.written not in controls.implied]
+    for group in controls.interactions:
+        for factors in product(*(parts for name, parts in made.items() if name in group)):
+            terms += product_terms(factors, levels)
+    return replace(reader, controls=tuple(terms))
 
 
 def _is_column(value: Any) -> bool:

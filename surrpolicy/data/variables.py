@@ -17,6 +17,7 @@ from surrpolicy.formula.columns import (
     as_numbers,
     check_categories,
     check_finite,
+    label_text,
     quoted,
 )
 from surrpolicy.formula.expression import Term
@@ -67,7 +68,11 @@ class Variable:
         if self.levels is None:
             return as_numbers(values, self.name)
         labels, index = as_labels(values), {level: i for i, level in enumerate(self.levels)}
-        known = [*(index.get(label, -1) for label in labels.categories), -1]
+        found = list(labels.categories)
+        if not any(isinstance(level, int) for level in self.levels):
+            # Long ids that were floats in fitting are known only as floats.
+            found = [float(label) if isinstance(label, int) else label for label in found]
+        known = [*(index.get(label, -1) for label in found), -1]
         codes = np.array(known, np.int16 if len(index) <= MOST_LEVELS else np.int32)[labels.codes]
         if not unseen_as_missing and (codes < 0).any():
             raise PolicyError(
@@ -78,7 +83,7 @@ class Variable:
 
     def level_names(self) -> list[str]:
         """The levels as text."""
-        return [x if isinstance(x, str) else f"{x:.15g}" for x in self.levels or ()]
+        return list(map(label_text, self.levels or ()))
 
     def distinct(self, sample: Block) -> int:
         """How many values it is known to take."""
@@ -124,7 +129,7 @@ def key_for(term: Term) -> str:
 
 def check_levels(term: Term, levels: list[Any], n: float) -> None:
     """Refuse levels that are really numbers, dates or ids."""
-    check_finite(np.array([x for x in levels if not isinstance(x, str)]), term.name)
+    check_finite(np.array([x for x in levels if not isinstance(x, str)], float), term.name)
     if not term.categorical or "." in levels:
         check_categories(levels, term.name)
     if len(levels) > min(MOST_LEVELS, max(n / 2, 10)):

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable
 from decimal import Decimal
 from keyword import iskeyword
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,8 +20,11 @@ from surrpolicy.errors import PolicyError, listing, suggestion
 
 # Floats with NaN for a missing value, or labels.
 Values: TypeAlias = "Array | pd.Categorical"
+# Those, or what only an expression or C() can use: dates, and whole numbers too long for floats.
+Source: TypeAlias = Any
 
 MOST_LEVELS = 1_000
+EXACT = 2**53
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DATES = (datetime.date, datetime.time, datetime.timedelta, pd.Period, np.datetime64)
 _DIGITS = r"[.,]?\d[\d.,\s'\u2019]*([eE][+-]?\d+)?"
@@ -86,15 +89,48 @@ def normalise(series: pd.Series, name: Hashable) -> Values:
         # Among words, Stata's mark for a missing value can mean nothing else.
         words = [None if label == "." else label for label in labels]
         merged, labels = pd.factorize(np.array([*words, None], dtype=object)[merged])
-    if not declared and all(isinstance(label, float) for label in labels):
+    if not declared and not any(isinstance(label, str) for label in labels):
         return np.append(labels.astype(float), np.nan)[merged[codes] * (codes >= 0) - (codes < 0)]
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], pd.Index(labels, dtype=object))
 
 
+def read_column(series: pd.Series, name: Hashable) -> Source:
+    """A column as `normalise` gives it, unless that would lose digits or refuse dates."""
+    if series.dtype.kind in "mM" or isinstance(series.dtype, pd.PeriodDtype):
+        return series.array
+    values = normalise(series, name)
+    if isinstance(values, pd.Categorical) or series.dtype.kind == "f":
+        return values
+    if not (np.abs(values) >= EXACT).any():
+        return values
+    codes, distinct = _factorize(series, name)
+    return np.array([*map(clean, distinct), np.nan], dtype=object)[codes]
+
+
+def as_values(source: Source, name: Hashable) -> Values:
+    """A source as floats or labels."""
+    if isinstance(source, pd.Categorical):
+        return source
+    if isinstance(source, np.ndarray):
+        return source.astype(float, copy=False)
+    return normalise(pd.Series(source), name)
+
+
+def label_text(label: float | str) -> str:
+    """A label as text, with every digit of a whole number."""
+    if isinstance(label, str):
+        return label
+    return str(int(label)) if label % 1 == 0 else f"{label:.15g}"
+
+
 def clean(value: Any) -> float | str | None:
-    """One value as a float or as trimmed text, or None if it is blank."""
+    """One value as a number or as trimmed text, or None if it is blank.
+
+    Numbers are floats, apart from whole ones that a float cannot tell from their neighbours.
+    """
     if isinstance(value, Real | Decimal | np.bool_):
-        return float(value)
+        long = isinstance(value, Integral | Decimal) and EXACT <= abs(float(value)) < np.inf
+        return int(value) if long else float(value)  # type: ignore[arg-type]
     text = unicodedata.normalize("NFC", " ".join(str(value).split()))
     return text or None
 
@@ -110,7 +146,7 @@ def group_codes(series: pd.Series, name: Hashable) -> Array:
     return np.where(codes < 0, np.nan, codes)
 
 
-def as_labels(values: Values) -> pd.Categorical:
+def as_labels(values: Source) -> pd.Categorical:
     """Values as labels, each distinct number being one."""
     if isinstance(values, pd.Categorical):
         return values
@@ -128,7 +164,8 @@ def as_numbers(values: Values, name: Hashable) -> Array:
     if any(isinstance(label, str) for label in used):
         # The cell that made the column text may be in a row that is not used.
         raise _text_error(name, [label for label in labels if isinstance(label, str)], "")
-    return np.array([*(np.nan if isinstance(x, str) else x for x in labels), np.nan])[values.codes]
+    numbers = [np.nan if isinstance(label, str) else label for label in labels]
+    return np.array([*numbers, np.nan], dtype=float)[values.codes]
 
 
 def check_finite(values: Array, name: Hashable) -> None:

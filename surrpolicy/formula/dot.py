@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.expression import Term
@@ -13,7 +13,7 @@ from surrpolicy.formula.split import Covariates, Parser, cut
 class Part:
     """One part of a formula before its ``.`` is filled in."""
 
-    terms: tuple[Term, ...]
+    spelled: Covariates
     dot: bool
     removed: frozenset[str]
     intercept: bool
@@ -32,14 +32,8 @@ class Part:
         if any(re.search(r"^\.\s*[*:]|[*:]\s*\.$", piece) for piece in spelled):
             raise PolicyError("'.' cannot be interacted. For a curved rule, use random_features=.")
         parsed = parser.covariates(" + ".join(spelled)) if spelled else Covariates()
-        if parsed.interactions:
-            product = " * ".join(sorted(parsed.interactions[0]))
-            raise PolicyError(
-                f"highdim_policy builds no interactions. Write I({product}) for a product of "
-                "numbers, or use random_features=."
-            )
         return cls(
-            terms=parsed.terms,
+            spelled=parsed,
             dot="." in added,
             removed=frozenset(
                 term.name
@@ -51,15 +45,21 @@ class Part:
 
     def expand(self, others: Collection[Hashable]) -> Covariates:
         """The terms, with the columns that nothing else uses in place of the ``.``."""
-        terms = (*map(Term.of_column, others if self.dot else ()), *self.terms)
-        return Covariates(terms=tuple(term for term in terms if term.name not in self.removed))
+        terms = (*map(Term.of_column, others if self.dot else ()), *self.spelled.terms)
+        return replace(self.spelled, terms=tuple(t for t in terms if t.name not in self.removed))
 
 
 def expand_parts(
     parts: Sequence[Part], columns: Collection[Hashable], taken: Collection[Hashable]
 ) -> list[Covariates]:
     """Each part's terms. ``.`` leaves out the columns ``taken`` and any that a part names."""
-    used = {*taken, *(name for part in parts for term in part.terms for name in term.columns)}
+    for factors in parts[0].spelled.interactions:
+        raise PolicyError(
+            f"highdim_policy builds no interactions. Write I({' * '.join(sorted(factors))}) for a "
+            "product of numbers, or use random_features=."
+        )
+    terms = [term for part in parts for term in part.spelled.terms]
+    used = {*taken, *(name for term in terms for name in term.columns)}
     others = [name for name in dict.fromkeys(columns) if name not in used]
     if len(set(map(str, others))) < len(others):
         raise PolicyError("Two columns have names that print alike, such as 1 and '1'. Rename one.")

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from surrpolicy.errors import PolicyError, suggestion
-from surrpolicy.formula.code import column_name
-from surrpolicy.formula.columns import MOST_LEVELS, column, normalise
+from surrpolicy.formula.columns import MOST_LEVELS, column, read_column
+from surrpolicy.formula.names import column_name
 
 # A column and a word that it is matched against.
 Label = tuple[Hashable, str]
@@ -18,11 +18,9 @@ def named_labels(tree: ast.expr) -> Iterator[Label]:
     """The text that is matched against a bare column by ``==``, ``!=``, ``in`` or ``isin``."""
     for node in ast.walk(tree):
         match node:
-            case (
-                ast.Compare(left, [ast.Eq() | ast.NotEq()], [right])
-                | ast.Call(ast.Name("_among"), [left, right])
-                | ast.Call(ast.Attribute(left, "isin" | "eq" | "ne"), [right])
-            ):
+            case ast.Compare(
+                left, [ast.Eq() | ast.NotEq() | ast.In() | ast.NotIn()], [right]
+            ) | ast.Call(ast.Attribute(left, "isin" | "eq" | "ne"), [right]):
                 for side, other in ((left, right), (right, left)):
                     typed = (getattr(part, "value", 0) for part in getattr(other, "elts", [other]))
                     if (name := column_name(side)) is not None:
@@ -46,5 +44,5 @@ def check_labels(labels: Iterable[Label], frame: Any) -> None:
 
 def _some_labels(series: pd.Series, name: Hashable, words: Collection[str]) -> pd.Series:
     """The words that occur, and enough other labels to suggest a spelling."""
-    labels = getattr(normalise(series, name), "categories", [])
+    labels = getattr(read_column(series, name), "categories", [])
     return pd.Series([*labels[:MOST_LEVELS], *(w for w in words if w in labels)], dtype=object)

@@ -14,9 +14,11 @@ import patsy
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.columns import quoted
 from surrpolicy.formula.expression import Term, parse_term
+from surrpolicy.formula.names import Names
 
 MOST_CHARACTERS = 100_000
 STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
+_QUOTES = re.compile(rf"{STRING.pattern}|`[^`]*`", re.DOTALL)
 _MOST_PRODUCTS = 10
 _MOST_DEPTH = 50
 _NOT_IN_TERMS = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
@@ -24,19 +26,34 @@ _NOT_IN_TERMS = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Covariates:
-    """The terms of one part, and the interactions that it spells out, by name."""
+    """The terms of one part, and the interactions that it spells out, by name.
+
+    ``implied`` names the terms that appear only in an interaction.
+    """
 
     terms: tuple[Term, ...] = ()
     interactions: tuple[frozenset[str], ...] = ()
+    implied: frozenset[str] = frozenset()
+
+    def check_main_effects(self) -> None:
+        """Refuse a product without its factors, which a rule cannot have."""
+        for group in (group for group in self.interactions if group & self.implied):
+            names = [term.name for term in self.terms if term.name in group]
+            raise PolicyError(
+                f"{':'.join(names)!r} lacks a main effect. Write {' * '.join(names)}."
+            )
 
 
 @dataclass(frozen=True, eq=False)
 class Parser:
-    """Turns formula text into terms on the given columns. ``rows`` is the data's length."""
+    """Turns formula text into terms."""
 
-    columns: Collection[Hashable]
-    scope: Mapping[str, Any]
-    rows: int | None = None
+    names: Names
+
+    @property
+    def columns(self) -> Collection[Hashable]:
+        """The columns that a formula may name."""
+        return self.names.columns
 
     def split(self, formula: str, shape: str, counts: Collection[int]) -> list[str]:
         """The left side, then each part of the right side. ``shape`` is shown if they are amiss."""
@@ -44,7 +61,7 @@ class Parser:
             raise PolicyError(f"The formula must be text of the form {shape!r}, given first.")
         if len(formula) > MOST_CHARACTERS:
             raise PolicyError(f"The formula is longer than {MOST_CHARACTERS:,} characters.")
-        self.check_quoting(formula)
+        formula = self.spelled(formula)
         if "#" in STRING.sub("", formula):
             raise PolicyError(f"The formula {formula!r} has a '#' outside Q().")
         sides = cut(formula, "~")
@@ -53,7 +70,18 @@ class Parser:
             raise PolicyError(f"The formula {formula!r} must have the form {shape!r}.")
         return parts
 
-    def check_quoting(self, text: str) -> None:
+    def spelled(self, text: str) -> str:
+        """The text with names in backticks put in ``Q()``."""
+        self._check_quoting(_QUOTES.sub(lambda m: " " if m[0][0] == "`" else m[0], text))
+        labels = {str(name): name for name in self.columns} if "`" in text else {}
+
+        def in_python(match: re.Match[str]) -> str:
+            name = match[0][1:-1]
+            return quoted(labels.get(name, name)) if match[0][0] == "`" else match[0]
+
+        return _QUOTES.sub(in_python, text)
+
+    def _check_quoting(self, text: str) -> None:
         """Refuse an awkward column name outside ``Q()``, where it could pass for an expression."""
         bare = STRING.sub("''", text)
         for name in sorted((n for n in self.columns if isinstance(n, str)), key=len, reverse=True):
@@ -91,18 +119,13 @@ class Parser:
         ]
         named = {term.name: term for term in terms.values()}
         alone = {group[0] for group in groups if len(group) == 1}
-        for group in groups:
-            if not alone.issuperset(group):
-                raise PolicyError(
-                    f"{':'.join(group)!r} lacks a main effect. Write {' * '.join(group)}, or "
-                    f"I({' * '.join(group)}) for the product alone."
-                )
         interactions = tuple(frozenset(group) for group in groups if len(set(group)) > 1)
-        return Covariates(terms=tuple(named.values()), interactions=interactions)
+        implied = frozenset(named.keys() - alone)
+        return Covariates(terms=tuple(named.values()), interactions=interactions, implied=implied)
 
     def term(self, text: str) -> Term:
         """One expression."""
-        return parse_term(syntax_tree(text), self.columns, self.scope, self.rows)
+        return parse_term(syntax_tree(text), self.names)
 
     def _check_not_column(self, number: str) -> None:
         for name in (name for name in self.columns if str(name) == number):
@@ -114,7 +137,7 @@ class Parser:
             raise PolicyError(
                 f"The {role} {text!r} must be one term. For arithmetic write I({text})."
             )
-        return parse_term(tree, self.columns, self.scope, self.rows)
+        return parse_term(tree, self.names)
 
 
 def caller_scope() -> Mapping[str, Any]:
@@ -171,7 +194,7 @@ def _depth(tree: ast.AST) -> int:
 def _outline(text: str) -> str:
     """The text with everything inside brackets or quotes blanked out."""
     depth, kept = 0, []
-    for character in STRING.sub(lambda match: "_" * len(match[0]), text):
+    for character in _QUOTES.sub(lambda match: "_" * len(match[0]), text):
         depth -= character in ")]}"
         if depth < 0 or character in "'\"":
             break

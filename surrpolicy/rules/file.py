@@ -16,7 +16,8 @@ from surrpolicy.core.rows import Array
 from surrpolicy.data.variables import Variable
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.expression import Term
-from surrpolicy.formula.portable import Tree, to_tree, tree_columns
+from surrpolicy.formula.portable import from_json, to_json
+from surrpolicy.formula.tree import columns_of
 from surrpolicy.rules.sieve.design import MOST_K
 from surrpolicy.rules.sieve.terms import Axis, Sieve
 
@@ -89,9 +90,7 @@ def checksum(rule: Any) -> str:
 
 def _describe(axis: Axis) -> dict[str, Any]:
     term = axis.variable.term
-    tree = to_tree(term)
-    entry = {"name": term.name, "value": {"column": term.columns[0]} if tree is None else tree}
-    entry["optional"] = list(term.optional)
+    entry = {"name": term.name, "value": to_json(term), "optional": list(term.optional)}
     if axis.variable.levels is not None:
         return entry | {"levels": list(axis.variable.levels)}
     return entry | {"knots": list(axis.knots), "degree": "linear" if axis.linear else axis.width}
@@ -124,16 +123,21 @@ def _rebuild(rule: Any) -> tuple[Sieve, Array, tuple[Any, Any]]:
 def _axis(entry: Any) -> Axis:
     match entry:
         case {"name": str(name), "value": dict(tree), "optional": list(optional)}:
-            columns = tuple(dict.fromkeys(tree_columns(tree)))
+            columns = columns_of(code := from_json(tree))
         case _:
             raise ValueError("a covariate lacks its name or value")
     _require(bool(columns), f"{name!r} uses no column")
     _require(all(column in columns for column in optional), f"{name!r} has a bad optional column")
-    code = None if "column" in tree else Tree(tree)
-    term = Term(name=name, columns=columns, code=code, optional=tuple(optional))
+    term = Term(
+        name=name,
+        columns=columns,
+        code=None if tree.keys() == {"column"} else code,
+        categorical="levels" in entry,
+        optional=tuple(optional),
+    )
     match entry:
         case {"levels": list(levels)} if (
-            _are(str | float, levels) and 1 < len(set(levels)) == len(levels) <= 1000
+            _are(str | int | float, levels) and 1 < len(set(levels)) == len(levels) <= 1000
         ):
             return Axis(variable=Variable(term=term, levels=tuple(levels)), width=len(levels) - 1)
         case {"knots": [_, _, *_] as knots, "degree": degree} if _are(int | float, knots):

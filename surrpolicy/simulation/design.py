@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from surrpolicy import policy
+from surrpolicy.data.benchmarks import meets
 from surrpolicy.errors import PolicyError, check_count
 
 Array = NDArray[np.float64]
@@ -188,7 +189,7 @@ class Design:
             actions = rule.predict(data) >= 0
         elif isinstance(rule, str):
             named = {"everyone": 1, "nobody": 0, "random": self.options.get("budget") or 0.5}
-            actions = named[rule] if rule in named else _evaluate(rule, data)
+            actions = named[rule] if rule in named else meets(rule, data)
         elif isinstance(rule, Real):
             actions = rule
         elif callable(rule):
@@ -207,13 +208,6 @@ class Design:
 def is_number(value: object) -> bool:
     """Whether `value` is one finite number."""
     return isinstance(value, Real) and bool(np.isfinite(float(value)))
-
-
-def _evaluate(condition: str, data: pd.DataFrame) -> Any:
-    try:
-        return data.eval(condition)
-    except (NameError, SyntaxError) as error:
-        raise PolicyError(f"The rule {condition!r} cannot be evaluated: {error}.") from error
 
 
 def _best_actions(effect: Array, mass: Array, budget: float | None) -> Array:

@@ -75,7 +75,7 @@ def test_a_misspelt_label_is_refused_in_a_condition_and_in_a_formula(res, code):
     "code", ["level >= 'mid'", "level.lt('mid')", "level.between('low', 'mid')"]
 )
 def test_labels_are_never_ordered_by_the_alphabet(code):
-    data = DATA.assign(level=pd.qcut(DATA["w"], 3, labels=["low", "mid", "high"]))
+    data = DATA.assign(level=pd.qcut(DATA["w"], 3, labels=["low", "mid", "high"]).astype(str))
     with refused("labels have no order", "isin"):
         fit("policy", data).test_against(code)
     with refused("labels have no order", "isin"):

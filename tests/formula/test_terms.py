@@ -171,7 +171,11 @@ def test_a_term_that_depends_on_other_rows_is_refused(term):
         ("np.log(w", "bracket"),
         ("edu # note", "'#'"),
         ("edu | earn | w", "must have the form"),
-        ("edu | site * w", "Join controls with +"),
+        ("I(edu^2)", "Write edu**2"),
+        ("poly(edu, 2)", "k= sets the polynomials"),
+        ("I(old == odd & odd == old)", "brackets"),
+        ("bs(edu, df=200000)", "df may be at most 100"),
+        ("te(cr(edu, df=50), cr(w, df=50))", "more than 1,000 columns"),
         ("", "must have the form"),
     ],
 )

@@ -132,7 +132,7 @@ def test_tied_effects_share_a_budget_so_that_random_is_optimal():
         (lambda: slope_design(draw=lambda n, rng: pd.DataFrame({"x": range(n)})).sample(5), "'eff"),
         (lambda: slope_design(draw=lambda n, rng: None).sample(5), "n=5 rows"),
         (lambda: slope_design(options={"weights": np.ones(3)}), "name of a column"),
-        (lambda: slope_design(population=1_000).regret("z > 0"), "cannot be evaluated"),
+        (lambda: slope_design(population=1_000).regret("z > 0"), "no column 'z'"),
         (lambda: slope_design(population=1_000).regret("x"), "one boolean"),
         (lambda: slope_design(population=1_000).regret(None), "not a rule"),
     ],

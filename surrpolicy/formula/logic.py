@@ -25,14 +25,14 @@ def not_equal(left: Any, right: Any) -> Any:
 
 def less(left: Any, right: Any) -> Any:
     """``<``."""
-    _check_ordered(left, right)
-    return _as_typed(left) < _as_typed(right)
+    left, right = _comparable_in_order(left, right)
+    return left < right
 
 
 def less_equal(left: Any, right: Any) -> Any:
     """``<=``."""
-    _check_ordered(left, right)
-    return _as_typed(left) <= _as_typed(right)
+    left, right = _comparable_in_order(left, right)
+    return left <= right
 
 
 def greater(left: Any, right: Any) -> Any:
@@ -49,7 +49,16 @@ def among(left: pd.Series, right: Iterable[Any]) -> Any:
     """``in``."""
     wanted = [right] if isinstance(right, str) else list(right)
     _check_comparable(left, np.array(wanted, dtype=object))
-    return _as_typed(left).isin(list(map(_as_typed, wanted)))
+    return pd.Series(_as_typed(left)).isin(list(map(_as_typed, wanted)))
+
+
+def ordered(values: Any, labels: list[Any]) -> pd.Series:
+    """Labels as an ordered category."""
+    values, order = pd.Series(values), pd.Index(labels, dtype=object)
+    codes = order.get_indexer(values.astype(object))
+    if len(unknown := values[(codes < 0) & values.notna()]):
+        raise ValueError(f"{listing(unknown.unique())} has no place in the order {listing(labels)}")
+    return pd.Series(pd.Categorical.from_codes(codes, order, ordered=True))
 
 
 def both(left: Any, right: Any) -> Any:
@@ -69,7 +78,7 @@ def negation(operand: Any) -> Any:
 
 def _as_typed(side: Any) -> Any:
     """Single-precision numbers as the short decimals behind them, so that Stata's 0.2 is 0.2."""
-    if np.asarray(side).dtype.kind != "f":
+    if _is_category(side) or np.asarray(side).dtype.kind != "f":
         return side
     typed = np.array(side, float)
     with np.errstate(all="ignore"):
@@ -87,12 +96,21 @@ def _truth(values: Any) -> Any:
     return values == 1
 
 
-def _check_ordered(left: Any, right: Any) -> None:
-    """Refuse to order labels, which would go by the alphabet and not by their meaning."""
-    if any(isinstance(getattr(side, "dtype", None), pd.CategoricalDtype) for side in (left, right)):
-        return
+def _is_category(side: Any) -> bool:
+    return isinstance(getattr(side, "dtype", None), pd.CategoricalDtype)
+
+
+def _comparable_in_order(left: Any, right: Any) -> tuple[Any, Any]:
+    """Two sides, refused if they are labels that would go by the alphabet and not by meaning."""
+    for side, other in ((left, right), (right, left)):
+        if _is_category(side) and side.dtype.ordered:
+            labels = list(side.dtype.categories)
+            if np.ndim(other) == 0:
+                ordered([other], labels)
+            return left, right
     if all(infer_dtype(np.ravel(side)) == "string" for side in (left, right)):
         raise ValueError("labels have no order here. List them, as in x.isin(['good', 'fair'])")
+    return _as_typed(left), _as_typed(right)
 
 
 def _check_comparable(left: Any, right: Any) -> None:
@@ -100,6 +118,8 @@ def _check_comparable(left: Any, right: Any) -> None:
     sides = [np.ravel(side) for side in (left, right)]
     sides = [side[~pd.isna(side)] if side.dtype == object else side[:1] for side in sides]
     sides = [side for side in sides if len(side) and not pd.isna(side[0])]
+    if any(side.dtype.kind in "mM" for side in sides):
+        return
     if len(sides) < 2 or isinstance(sides[0][0], str) == isinstance(sides[1][0], str):
         return
     if all(len({isinstance(value, str) for value in side}) == 1 for side in sides):
