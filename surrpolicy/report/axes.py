@@ -2,12 +2,14 @@
 
 import textwrap
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from surrpolicy.errors import PolicyError
+from surrpolicy.report.latex import escape_latex
 from surrpolicy.report.numbers import number
 from surrpolicy.report.vocabulary import sentence_case
 
@@ -15,9 +17,35 @@ INK, SHADE, ACCENT = "#1a1a1a", "#c9dcec", "#2b6ca3"
 _LEVEL_CHARACTERS = 30
 
 
+@dataclass(frozen=True)
+class Palette:
+    """Colours for lines, for bands, for lines on bands, and for the three verdicts of a map."""
+
+    ink: str
+    shade: str
+    accent: str
+    verdicts: tuple[str, str, str]
+
+
+_ON_LIGHT = Palette(INK, SHADE, ACCENT, ("#4a86b8", "#f0b478", "#f4f4f4"))
+_ON_DARK = Palette("#f2f2f2", "#2c4a66", "#8fc1ec", ("#3f7fb5", "#7a4a12", "#1c1c1c"))
+
+
+def palette(axis: Any) -> Palette:
+    """The colours that can be read where the axes' own labels can."""
+    from matplotlib.colors import to_rgb
+
+    return _ON_DARK if np.mean(to_rgb(axis.xaxis.label.get_color())) > 0.5 else _ON_LIGHT
+
+
 def literal(text: object, width: int = 44) -> str:
-    """Wrapped text that matplotlib will not read as mathematics."""
-    return textwrap.fill(str(text), width, break_long_words=False).replace("$", r"\$")
+    """Wrapped text that neither matplotlib nor LaTeX will read as markup."""
+    from matplotlib import rcParams
+
+    lines = textwrap.wrap(str(text), width, break_long_words=False)
+    if rcParams["text.usetex"]:
+        return "\n".join(map(escape_latex, lines))
+    return "\n".join(lines).replace("$", r"\$")
 
 
 def panels(ax: Any, count: int, *, share: bool = True, height: float = 3.2) -> list[Any]:

@@ -30,6 +30,28 @@ _LATEX |= {
     ): rf"\ensuremath{{\{name}}}"
     for name in _GREEK.split()
 }
+_LATEX |= {
+    "\N{MINUS SIGN}": r"\ensuremath{-}",
+    "\N{GREEK SMALL LETTER FINAL SIGMA}": r"\ensuremath{\varsigma}",
+    "\N{GREEK SMALL LETTER OMICRON}": r"\ensuremath{o}",
+    "\N{NOT EQUAL TO}": r"\ensuremath{\neq}",
+    "\N{ALMOST EQUAL TO}": r"\ensuremath{\approx}",
+    "\N{INFINITY}": r"\ensuremath{\infty}",
+    "\N{INCREMENT}": r"\ensuremath{\Delta}",
+}
+_LATEX |= {
+    unicodedata.lookup(f"GREEK CAPITAL LETTER {name}"): name[0]
+    for name in "ALPHA BETA EPSILON ZETA IOTA KAPPA MU NU OMICRON TAU".split()  # noqa: SIM905
+} | {chr(0x397): "H", chr(0x3A1): "P", chr(0x3A7): "X"}
+# LaTeX's default encoding lacks these, and the hook under a letter.
+_IN_T1 = "dh DH th TH dj DJ ng NG guillemetleft guillemetright guilsinglleft guilsinglright"
+_IN_T1 += " quotedblbase quotesinglbase"
+_LATEX |= {
+    character: rf"\UseTextSymbol{{T1}}{{\{name}}}"
+    for character, name in zip("ðÐþÞđĐŋŊ«»\u2039\u203a„\u201a", _IN_T1.split(), strict=True)
+}
+_HOOK = "\N{COMBINING OGONEK}"
+_GREEK_ACCENTS = {"\u0300": "grave", "\u0301": "acute", "\u0308": "ddot", "\u0342": "tilde"}
 _QUOTE = re.escape(_LATEX['"'])
 _QUOTED = re.compile(rf"(?<!\S){_QUOTE}(.+?){_QUOTE}(?![\w)])")
 # The widest panel, in characters, that each size fits on an article's line.
@@ -52,9 +74,27 @@ def render(layout: Layout, caption: str, label: str | None) -> str:
 
 def escape_latex(text: str) -> str:
     """Text that LaTeX prints as it stands, with true minus signs and quotation marks."""
-    escaped = "".join(_LATEX.get(character, character) for character in one_line(text))
+    escaped = "".join(map(_character, unicodedata.normalize("NFC", one_line(text))))
     signed = re.sub(r"(?<![\w)-])-(?=\d)", r"\\ensuremath{-}", escaped)
     return _QUOTED.sub(r"``\1''", re.sub("-(?=-)", "-{}", signed))
+
+
+def _character(character: str) -> str:
+    if character in _LATEX or character.isascii():
+        return _LATEX.get(character, character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
+    if marks == [_HOOK]:
+        return rf"{{\fontencoding{{T1}}\selectfont\k{{{base}}}}}"
+    if "GREEK" in unicodedata.name(base, "") and base in _LATEX:
+        written = _LATEX[base]
+        for mark in filter(_GREEK_ACCENTS.__contains__, marks):
+            written = rf"\ensuremath{{\{_GREEK_ACCENTS[mark]}{{{written}}}}}"
+        return written
+    form = unicodedata.decomposition(character).partition(" ")[0]
+    if form not in ("<sub>", "<super>", "<wide>"):
+        return character
+    plain = "".join(map(_character, unicodedata.normalize("NFKC", character)))
+    return rf"\text{form[1:-1]}script{{{plain}}}" if form in ("<sub>", "<super>") else plain
 
 
 def _tabular(panel: Panel) -> str:

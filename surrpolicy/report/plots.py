@@ -8,12 +8,10 @@ import pandas as pd
 
 from surrpolicy.errors import PolicyError
 from surrpolicy.report.axes import (
-    ACCENT,
-    INK,
-    SHADE,
     leftmost,
     legend,
     literal,
+    palette,
     panels,
     positions,
     returned,
@@ -21,7 +19,6 @@ from surrpolicy.report.axes import (
 )
 
 _MOST_PANELS = 24
-_VERDICT_COLOURS = ("#4a86b8", "#f0b478", "#f4f4f4")
 
 
 def plot_band(
@@ -48,10 +45,13 @@ def plot_band(
         span = min(span[0], low), max(span[1], high)
     apart = labelled or all(len(group) == 1 for _, group in groups)
     for axis, (values, group) in zip(axes, groups, strict=True):
+        colours = palette(axis)
         keys = _draw_band(axis, group, along, apart, span, level)
-        axis.axhline(0, color=INK, linewidth=0.7)
+        axis.axhline(0, color=colours.ink, linewidth=0.7)
         if threshold:
-            keys.append(axis.axhline(threshold, color=INK, linestyle=":", label="shadow price"))
+            keys.append(
+                axis.axhline(threshold, color=colours.ink, linestyle=":", label="shadow price")
+            )
         title = settings(dict(zip(others, values, strict=True)))
         axis.set_title(literal(title, 36), fontsize="medium")
         axis.set(xlabel=literal(along), ylim=span)
@@ -77,23 +77,31 @@ def plot_map(
     from matplotlib.patches import Patch
 
     (axis,) = panels(ax, 1, height=3.9)
+    colours = palette(axis)
     xs = positions(axis.xaxis, frame[x].drop_duplicates().tolist(), labelled=x in labelled)
     ys = positions(axis.yaxis, frame[y].drop_duplicates().tolist(), labelled=y in labelled)
-    shape, colours = (len(ys), len(xs)), ListedColormap(_VERDICT_COLOURS)
+    shape, fills = (len(ys), len(xs)), ListedColormap(colours.verdicts)
     codes = frame["verdict"].map(list(verdicts).index).to_numpy(float).reshape(shape)
-    axis.pcolormesh(xs, ys, codes, cmap=colours, vmin=0, vmax=2, shading="nearest", rasterized=True)
+    axis.pcolormesh(xs, ys, codes, cmap=fills, vmin=0, vmax=2, shading="nearest", rasterized=True)
     keys: list[Any] = [
-        Patch(facecolor=colour, edgecolor=INK, linewidth=0.5, label=literal(f"band: {verdict}"))
-        for colour, verdict in zip(_VERDICT_COLOURS, verdicts, strict=True)
+        Patch(
+            facecolor=colour,
+            edgecolor=colours.ink,
+            linewidth=0.5,
+            label=literal(f"band: {verdict}"),
+        )
+        for colour, verdict in zip(colours.verdicts, verdicts, strict=True)
     ]
     g = frame["estimate"].to_numpy().reshape(shape)
     sparse = (slice(None, None, -(-shape[0] // 20)), slice(None, None, -(-shape[1] // 20)))
     marks = (mesh[sparse][g[sparse] >= 0] for mesh in np.meshgrid(xs, ys))
     label = literal(f"rule: {verdicts[0]}")
-    keys.append(axis.scatter(*marks, s=16, marker="+", linewidths=0.7, color=INK, label=label))
+    keys.append(
+        axis.scatter(*marks, s=16, marker="+", linewidths=0.7, color=colours.ink, label=label)
+    )
     if x not in labelled and y not in labelled and g.min() < 0 < g.max():
-        axis.contour(xs, ys, g, levels=[0], colors=INK, linewidths=1.5)
-        keys.append(Line2D([], [], color=INK, label="rule's boundary"))
+        axis.contour(xs, ys, g, levels=[0], colors=colours.ink, linewidths=1.5)
+        keys.append(Line2D([], [], color=colours.ink, label="rule's boundary"))
     axis.set(xlabel=literal(x), ylabel=literal(y))
     legend(axis, keys, own=ax is None, columns=3, held=held)
     return axis
@@ -101,15 +109,18 @@ def plot_map(
 
 def plot_gain_curve(frame: pd.DataFrame, *, xlabel: str, ylabel: str, level: str, ax: Any) -> Any:
     """The gain against the share acted on, beside the straight line of acting at random."""
+    from matplotlib.ticker import PercentFormatter
+
     (axis,) = panels(ax, 1)
-    share, band = frame["share"], f"{level} uniform band"
+    colours = palette(axis)
+    share, band = frame["share"], literal(f"{level} uniform band")
     keys = [
-        *axis.plot(share, frame["gain"], color=INK, label="highest estimated gains first"),
-        axis.fill_between(share, frame["lower"], frame["upper"], color=SHADE, label=band),
-        *axis.plot(share, frame["random"], color=ACCENT, linestyle="--", label="at random"),
+        *axis.plot(share, frame["gain"], color=colours.ink, label="highest estimated gains first"),
+        axis.fill_between(share, frame["lower"], frame["upper"], color=colours.shade, label=band),
+        *axis.plot(share, frame["random"], color=colours.accent, linestyle="--", label="at random"),
     ]
-    axis.axhline(0, color=INK, linewidth=0.7)
-    axis.xaxis.set_major_formatter("{x:.0%}")
+    axis.axhline(0, color=colours.ink, linewidth=0.7)
+    axis.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axis.set(xlabel=literal(xlabel), ylabel=literal(ylabel, 36), xlim=(0, 1))
     legend(axis, keys, own=ax is None)
     return axis
@@ -119,14 +130,19 @@ def plot_diagnostics(histogram: pd.DataFrame, balance: pd.DataFrame, ax: Any) ->
     """Propensities by arm, and standardised differences before and after weighting."""
     shown = balance.iloc[::-1]
     left, right = axes = panels(ax, 2, share=False, height=max(3.2, 0.24 * len(shown)))
+    colours = palette(left)
     edges = [*histogram["from"], histogram["to"].iloc[-1]]
-    left.stairs(histogram["treated"], edges, color=INK, linewidth=1.4, label="Treated", zorder=2)
-    left.stairs(histogram["control"], edges, fill=True, color=SHADE, label="Control")
+    left.stairs(
+        histogram["treated"], edges, color=colours.ink, linewidth=1.4, label="Treated", zorder=2
+    )
+    left.stairs(histogram["control"], edges, fill=True, color=colours.shade, label="Control")
     left.set(xlabel="Propensity", ylabel="Share of the arm", xlim=(0, 1))
     places = np.arange(len(shown))
-    right.plot(shown["before"], places, "o", color=INK, markerfacecolor="none", label="Unweighted")
-    right.plot(shown["after"], places, "s", color=INK, markersize=4, label="Weighted")
-    right.axvspan(-0.1, 0.1, color=SHADE, label="Within 0.1")
+    right.plot(
+        shown["before"], places, "o", color=colours.ink, markerfacecolor="none", label="Unweighted"
+    )
+    right.plot(shown["after"], places, "s", color=colours.ink, markersize=4, label="Weighted")
+    right.axvspan(-0.1, 0.1, color=colours.shade, label="Within 0.1")
     right.set_yticks(places, [literal(name, 24) for name in shown.index])
     right.set(xlabel="Treated less control,\nin standard deviations", ylim=(-0.7, len(shown) - 0.3))
     low, high = right.get_xlim()
@@ -154,6 +170,7 @@ def _draw_band(
     span: tuple[float, float],
     level: str,
 ) -> list[Any]:
+    colours = palette(axis)
     group = group if apart else group.sort_values(along)
     x = positions(axis.xaxis, group[along].tolist(), labelled=apart)
     # An open side must still look open if the user widens the axes.
@@ -162,7 +179,7 @@ def _draw_band(
         group["lower"].clip(lower=span[0] - far),
         group["upper"].clip(upper=span[1] + far),
     )
-    shading = {"color": SHADE, "label": f"{level} uniform band"}
+    shading = {"color": colours.shade, "label": literal(f"{level} uniform band")}
     if apart:
         band = axis.bar(x, upper - lower, bottom=lower, width=0.4, **shading)
         axis.set_xlim(-0.6, x.max() + 0.6)
@@ -170,14 +187,14 @@ def _draw_band(
         band = axis.fill_between(x, lower, upper, **shading)
     dashes = {"linestyle": "none", "marker": "_", "markersize": 12} if apart else {"ls": "--"}
     limits = group[["pointwise_lower", "pointwise_upper"]].to_numpy()
-    pointwise, _ = axis.plot(x, limits, color=ACCENT, linewidth=1, **dashes)
-    pointwise.set_label(f"{level} pointwise")
+    pointwise, _ = axis.plot(x, limits, color=colours.accent, linewidth=1, **dashes)
+    pointwise.set_label(literal(f"{level} pointwise"))
     (estimate,) = axis.plot(
-        x, group["estimate"], "o" if apart else "-", color=INK, label="estimate"
+        x, group["estimate"], "o" if apart else "-", color=colours.ink, label="estimate"
     )
     if (absent := group["se"].isna().to_numpy()).any():
         edge = group["estimate"].to_numpy()[absent].clip(*span)
-        style = {"color": INK, "markersize": 4, "clip_on": False, "in_layout": False}
+        style = {"color": colours.ink, "markersize": 4, "clip_on": False, "in_layout": False}
         for marker, off in (("^", edge == span[1]), ("v", edge == span[0])):
             axis.plot(x[absent][off], edge[off], marker, **style)
         where = {"transform": axis.transAxes, "ha": "center", "fontsize": "small"}
