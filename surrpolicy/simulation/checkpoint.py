@@ -1,17 +1,9 @@
 """Finished replications on disk, each tied to the settings that made it."""
 
-import dataclasses
-import hashlib
 import json
-import re
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType
 from typing import Any
-
-import numpy as np
-import pandas as pd
 
 from surrpolicy.errors import PolicyError
 
@@ -79,50 +71,3 @@ class Checkpoint:
             raise PolicyError(
                 f"The checkpoint '{self._path}' is damaged. Delete it or give another path."
             ) from error
-
-
-def fingerprint(*settings: object) -> str:
-    """A digest of values and functions that is the same in every process."""
-    return hashlib.sha256(repr(_describe(settings, ())).encode()).hexdigest()[:16]
-
-
-def _describe(value: Any, parents: tuple[int, ...]) -> object:
-    if id(value) in parents:
-        return "itself"
-    describe = partial(_describe, parents=(*parents, id(value)))
-    if isinstance(value, pd.DataFrame):
-        return describe(dict(value.items()))
-    if isinstance(value, np.ndarray | pd.Series):
-        return np.asarray(value).tolist()
-    if isinstance(value, Mapping):
-        return sorted((repr(key), repr(describe(item))) for key, item in value.items())
-    if isinstance(value, set | frozenset):
-        return sorted(map(repr, value))
-    if isinstance(value, list | tuple):
-        return [describe(item) for item in value]
-    if isinstance(value, partial):
-        return describe([value.func, value.args, value.keywords])
-    if isinstance(value, MethodType):
-        return describe([value.__func__, value.__self__])
-    if isinstance(value, FunctionType):
-        return describe(_function_parts(value))
-    if isinstance(value, CodeType):
-        return describe([value.co_code, value.co_names, value.co_consts])
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        state = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return describe([type(value).__name__, state])
-    if repr(value) == object.__repr__(value):
-        return describe([type(value).__name__, getattr(value, "__dict__", None)])
-    return re.sub(r" at 0x\w+", "", repr(value))
-
-
-def _function_parts(function: FunctionType) -> list[object]:
-    """A function's code and the constants it reads. Containers it reads may be its own caches."""
-    if (function.__module__ or "").startswith("surrpolicy."):
-        return [function.__module__, function.__qualname__]
-    cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    names = [function.__globals__.get(name) for name in function.__code__.co_names]
-    constant = int | float | str | tuple | np.generic | np.ndarray | FunctionType
-    read = [value for value in names if isinstance(value, constant)]
-    own = [v for v in read if not callable(v) or v.__module__ == function.__module__]
-    return [function.__code__, function.__defaults__, function.__kwdefaults__, cells, own]

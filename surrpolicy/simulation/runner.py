@@ -13,8 +13,9 @@ import pandas as pd
 import surrpolicy
 from surrpolicy.errors import PolicyError, check_count, listing, warn
 from surrpolicy.simulation.calibration import Calibration
-from surrpolicy.simulation.checkpoint import Checkpoint, Label, Record, fingerprint
+from surrpolicy.simulation.checkpoint import Checkpoint, Label, Record
 from surrpolicy.simulation.design import Design
+from surrpolicy.simulation.fingerprint import fingerprint
 
 Experiment = Callable[[Design, int, np.random.Generator], Mapping[str, float]]
 Experiments = Experiment | Iterable[Experiment] | Mapping[str, Experiment] | None

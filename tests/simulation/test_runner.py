@@ -1,11 +1,17 @@
+import subprocess
+import sys
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from surrpolicy import PolicyError
 from surrpolicy.simulation import (
@@ -157,6 +163,52 @@ def test_a_checkpoint_with_other_settings_is_refused(tmp_path, change):
     with pytest.raises(PolicyError, match="other settings"):
         run(**{"experiment": scaled(1), "checkpoint": path, **change})
     assert path.read_bytes() == before
+
+
+MODEL = make_pipeline(*[StandardScaler() for _ in range(40)], Ridge())
+SETTINGS = {"power": 1}
+
+
+def reads_globals(design, n, rng):
+    return {"u": sum(SETTINGS["power"] * step.alpha for step in [MODEL[-1]])}
+
+
+@pytest.mark.parametrize("experiment", [reads_globals, partial(lambda m, *_: {"u": 1}, MODEL)])
+def test_a_checkpoint_is_refused_once_an_estimator_has_changed(tmp_path, monkeypatch, experiment):
+    options = {"checkpoint": tmp_path / "run.jsonl", "replications": 2}
+    run(experiment, **options)
+    MODEL.fit(np.eye(3), np.arange(3))
+    run(experiment, **options)
+    monkeypatch.setattr(MODEL[20], "with_mean", False)
+    with pytest.raises(PolicyError, match="other settings"):
+        run(experiment, **options)
+
+
+def test_a_checkpoint_is_refused_once_a_setting_has_changed(tmp_path, monkeypatch):
+    run(reads_globals, checkpoint=tmp_path / "run.jsonl")
+    monkeypatch.setitem(SETTINGS, "power", 2)
+    with pytest.raises(PolicyError, match="other settings"):
+        run(reads_globals, checkpoint=tmp_path / "run.jsonl")
+
+
+SCRIPT = """
+import pandas as pd
+from sklearn.linear_model import Ridge
+from surrpolicy.simulation import Calibration, treatment_design
+from surrpolicy.simulation.fingerprint import fingerprint
+MODEL, FRAME = Ridge(), pd.DataFrame({"site": ["a", "b"]})
+def experiment(design, n, rng):
+    return {"u": MODEL.alpha + len(FRAME) * (n in {"a", "b", "c"})}
+print(fingerprint(treatment_design(), Calibration(), experiment))
+"""
+
+
+def test_a_fingerprint_is_the_same_in_another_process_until_the_source_is_edited(tmp_path):
+    digests = []
+    for source in (SCRIPT, "# A remark.\n" + SCRIPT, SCRIPT.replace("alpha +", "alpha -")):
+        (tmp_path / "study.py").write_text(source)
+        digests.append(subprocess.check_output([sys.executable, tmp_path / "study.py"]))
+    assert digests[0] == digests[1] != digests[2]
 
 
 def test_a_foreign_or_damaged_file_is_refused_and_left_alone(tmp_path):
