@@ -6,7 +6,6 @@ from functools import partial, reduce
 from typing import Any, Self
 
 from surrpolicy.core.rows import BLOCK_ROWS, Block, Filter, Rows, Step, Sums, add, extend, run, take
-from surrpolicy.core.threads import reused_memory
 
 _FAN_IN = 8
 _MOST_RETURNED = 128
@@ -59,7 +58,7 @@ def compute(parts: Sequence[Any]) -> list[Any]:
     from distributed import as_completed
 
     futures = client.compute(list(parts))
-    for _ in tqdm(as_completed(futures), total=len(futures), **bar):
+    for _ in tqdm(as_completed(futures, loop=client.loop), total=len(futures), **bar):
         pass
     return client.gather(futures)
 
@@ -68,7 +67,6 @@ def _total(*parts: Sums) -> Sums:
     return reduce(add, parts)
 
 
-@reused_memory
 def _sum_partition(function: Callable[[Block], Sums], steps: Sequence[Step], rows: Block) -> Sums:
     starts = range(0, len(rows["position"]), BLOCK_ROWS)
     pieces = (take(rows, slice(start, start + BLOCK_ROWS)) for start in starts)

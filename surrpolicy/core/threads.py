@@ -1,19 +1,12 @@
 """Settings of the whole process, held for as long as any thread needs them."""
 
-import ctypes
-import os
-import platform
 import threading
 from collections.abc import Callable
 from contextlib import ContextDecorator
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 _Undo = Callable[[], object]
-
-# glibc's names for mallopt, its default, and the most that it would choose when left alone.
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_DEFAULT_MMAP, _LARGEST_MMAP = 2**17, 2**25
 
 
 class _Setting(ContextDecorator):
@@ -43,17 +36,6 @@ def single_threaded_blas() -> _Undo:
     return _blas().limit(limits=1).restore_original_limits
 
 
-@_Setting
-def reused_memory() -> _Undo:
-    """Dask tells glibc to hand back freed memory at once, so each temporary faults in anew."""
-    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
-    if not trim.isdecimal() or platform.libc_ver()[0] != "glibc":
-        return lambda: None
-    _set_thresholds(2 * _LARGEST_MMAP, _LARGEST_MMAP)
-    mmap = int(os.environ.get("MALLOC_MMAP_THRESHOLD_", _DEFAULT_MMAP))
-    return partial(_set_thresholds, int(trim), mmap)
-
-
 @cache
 def cores() -> int:
     """The cores that this process may use, which in a container is fewer than the machine's."""
@@ -67,9 +49,3 @@ def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
-
-
-def _set_thresholds(trim: int, mmap: int) -> None:
-    libc = ctypes.CDLL(None)
-    libc.mallopt(_M_TRIM_THRESHOLD, trim)
-    libc.mallopt(_M_MMAP_THRESHOLD, mmap)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from operator import add
 from typing import Any
 
@@ -21,7 +21,6 @@ from surrpolicy.core.rows import (
     sample_positions,
     take,
 )
-from surrpolicy.core.threads import reused_memory
 from surrpolicy.data.arms import key_of
 from surrpolicy.data.reader import Reader, Tally
 from surrpolicy.data.study import Coding, RowFunction, Study
@@ -53,7 +52,6 @@ class _Loader:
         values = function(extend(block, steps))
         return pd.DataFrame(values, index=frame.index[kept], columns=names)
 
-    @reused_memory
     def _load(self, frame: pd.DataFrame) -> tuple[Block, Array]:
         selection = self.coding.reader.select(frame)
         block = self.coding.encode(selection, self.coding.reader.evaluate(selection), self.earlier)
@@ -64,7 +62,8 @@ class _Loader:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _PartitionRows(DaskRows):
-    loaders: Sequence[tuple[_Loader, Any, int]]  # With each partition and its number.
+    loaders: Sequence[tuple[_Loader, Any]]  # Each with its partition.
+    attached: tuple[tuple[str, RowFunction], ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -80,31 +79,25 @@ class DaskStudy(Study):
         partitions = frame[list(needed)].to_delayed()
         tallies = compute([delayed(partial(_survey, reader))(part) for part in partitions])
         coding = Coding.agree(reader, reduce(add, tallies))
-        treated_key = None if coding.arms is None else key_of(coding.arms.treated)
-        loaders, untreated, treated = [], 0, 0
-        for index, tally in enumerate(tallies):
-            if tally.n:
-                loaders.append((_Loader(coding=coding, earlier=(untreated, treated)), index))
-            more = sum(n for label, n in tally.arms.items() if key_of(label) == treated_key)
-            untreated, treated = untreated + tally.n - more, treated + more
-        rows = _rows(
-            [(loader, partitions[index], index) for loader, index in loaders], coding.tally.n
-        )
+        rows = _rows(_loaders(coding, partitions, tallies), coding.tally.n)
         return cls(data=frame, coding=coding, rows=rows, kept=np.zeros(0, bool))
 
     def attach(self, rows: Any, name: str, function: RowFunction) -> Rows:
         """The rows with a column computed from each partition of the user's frame."""
+        attached = (*rows.attached, (name, function))
+        loaders = [(replace(loader, attached=attached), part) for loader, part in self._whole]
+        fresh = _rows(loaders, self.coding.tally.n)
+        # A filter among the steps has taken rows out of the sample.
+        places = np.searchsorted(fresh.sample["position"], rows.sample["position"])
+        sample = {**rows.sample, name: fresh.sample[name][places]}
+        return replace(rows, blocks=fresh.blocks, loaders=loaders, attached=attached, sample=sample)
+
+    @cached_property
+    def _whole(self) -> list[tuple[_Loader, Any]]:
+        """The partitions with all their columns, which Dask cuts differently from a selection."""
         partitions = self.data.to_delayed()
-        loaders = [
-            (
-                replace(loader, attached=(*loader.attached, (name, function))),
-                partitions[index],
-                index,
-            )
-            for loader, _, index in rows.loaders
-        ]
-        fresh = _rows(loaders, rows.n)
-        return replace(fresh, steps=rows.steps, sample={**rows.sample, name: fresh.sample[name]})
+        tallies = compute([delayed(partial(_count, self.coding.reader))(p) for p in partitions])
+        return _loaders(self.coding, partitions, tallies)
 
     def table(self, rows: Any, function: Callable[[Block], Array], names: Sequence[Any]) -> Any:
         """A function's columns as a lazy Dask DataFrame."""
@@ -112,7 +105,7 @@ class DaskStudy(Study):
 
         parts = [
             delayed(partial(loader.table, rows.steps, function, names))(part)
-            for loader, part, _ in rows.loaders
+            for loader, part in rows.loaders
         ]
         meta = pd.DataFrame(columns=names, index=self.data._meta.index, dtype=float)
         return dd.from_delayed(parts, meta=meta, verify_meta=False)
@@ -127,23 +120,42 @@ def _with_known_categories(frame: Any, names: Iterable[Hashable]) -> Any:
     return frame
 
 
-def _rows(loaders: Sequence[tuple[_Loader, Any, int]], n: int) -> _PartitionRows:
-    starts = [sum(loader.earlier) for loader, _, _ in loaders]
+def _loaders(
+    coding: Coding, partitions: Sequence[Any], tallies: Sequence[Tally]
+) -> list[tuple[_Loader, Any]]:
+    """A loader for each partition that has rows to use."""
+    treated_key = None if coding.arms is None else key_of(coding.arms.treated)
+    loaders, untreated, treated = [], 0, 0
+    for part, tally in zip(partitions, tallies, strict=True):
+        if tally.n:
+            loaders.append((_Loader(coding=coding, earlier=(untreated, treated)), part))
+        more = sum(n for label, n in tally.arms.items() if key_of(label) == treated_key)
+        untreated, treated = untreated + tally.n - more, treated + more
+    return loaders
+
+
+def _rows(loaders: Sequence[tuple[_Loader, Any]], n: int) -> _PartitionRows:
+    starts = [sum(loader.earlier) for loader, _ in loaders]
     positions = sample_positions(n)
     wanted = np.split(positions, np.searchsorted(positions, starts[1:]))
     pieces: list[Mapping[str, Array]] = compute(
         [
             delayed(partial(loader.sample, own))(part)
-            for (loader, part, _), own in zip(loaders, wanted, strict=True)
+            for (loader, part), own in zip(loaders, wanted, strict=True)
             if own.size
         ]
     )
     return _PartitionRows(
-        blocks=[delayed(partial(loader))(part) for loader, part, _ in loaders],
+        blocks=[delayed(partial(loader))(part) for loader, part in loaders],
         sample=concatenate(pieces),
         n=n,
         loaders=loaders,
     )
+
+
+def _count(reader: Reader, frame: pd.DataFrame) -> Tally:
+    selection = reader.select(frame)
+    return reader.survey(frame, selection, {}) if selection.tally.n else selection.tally
 
 
 def _survey(reader: Reader, frame: pd.DataFrame) -> Tally:

@@ -188,3 +188,31 @@ def test_a_benchmark_that_would_differ_from_the_pandas_one_is_refused(benchmark,
 def test_a_lazy_column_beside_a_pandas_frame_is_refused():
     with pytest.raises(PolicyError, match="weights= is lazy"):
         policy("y ~ a | x", messy(500), weights=partitioned(messy(500), [])["w"])
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_files_with_unused_columns_give_the_pandas_answer(tmp_path, kind):
+    frame = messy(1200).reset_index(drop=True).assign(id=10**17 + np.arange(1200) % 3)
+    for part in range(8):
+        write = getattr(frame.iloc[150 * part : 150 * (part + 1)], f"to_{kind}")
+        write(tmp_path / f"{part}.{kind}", index=False)
+    files = getattr(dd, f"read_{kind}")(str(tmp_path / f"*.{kind}"))
+    formula = "y ~ a | x | C(id) + z * site"
+    lazy, local = (policy(formula, data, k=2).fit() for data in (files, frame))
+    np.testing.assert_allclose(figures(lazy), figures(local), rtol=1e-7, atol=1e-8)
+    rules = {"rule": "earn < 500", "relative_to": "id % 2 == 1"}
+    assert lazy.value_ci(**rules).estimate == pytest.approx(local.value_ci(**rules).estimate)
+    np.testing.assert_allclose(lazy.scores.compute(), local.scores, atol=1e-8)
+
+
+def test_a_client_need_not_be_the_default():
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
+    frame = messy(500)
+    with (
+        distributed.LocalCluster(n_workers=1, protocol="tcp://", **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+        dask.config.set(scheduler=client),
+    ):
+        lazy = maxscore("a ~ x", partitioned(frame, []), k=2).fit()
+    np.testing.assert_allclose(lazy.params, maxscore("a ~ x", frame, k=2).fit().params)
