@@ -10,7 +10,7 @@ from pandas.api import types
 
 from surrpolicy.core.rows import Array
 from surrpolicy.errors import PolicyError, listing
-from surrpolicy.formula.columns import Values, as_labels, clean
+from surrpolicy.formula.columns import Values, as_labels, clean, folded
 
 Key = float | str
 _MOST_ARMS = 100
@@ -45,11 +45,12 @@ def key_of(label: Any) -> Key:
     cleaned = clean(label)
     if not isinstance(cleaned, str):
         return "" if cleaned is None else cleaned
+    word = folded(cleaned)
     try:
-        number = float(cleaned)
+        number = float(word)
     except ValueError:
-        return _WORDS.get(cleaned.casefold(), cleaned.casefold())
-    return number if np.isfinite(number) else cleaned.casefold()
+        return _WORDS.get(word, word)
+    return number if np.isfinite(number) else word
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -59,11 +59,25 @@ class Benchmarks:
             name, chance = self.named[word]
             return rows, Benchmark(name=name, chance=chance)
         if isinstance(given, Real | np.bool_):
+            self._check_not_label(given)
             if not 0 <= float(given) <= 1:
                 raise PolicyError(f"The benchmark {given} must be a probability, from 0 to 1.")
             return rows, Benchmark(name=f"random ({float(given):.3g})", chance=float(given))
         name, function = self._reader(given)
         return self.study.attach(rows, key, function), Benchmark(name=name, key=key)
+
+    def _check_not_label(self, number: Any) -> None:
+        """Refuse a number that names one arm as a label, and another as a probability."""
+        arms = set(map(key_of, self.study.coding.tally.all_arms))
+        keys = list(map(key_of, self.labels))
+        if isinstance(number, bool | np.bool_) or float(number) not in arms | set(keys):
+            return
+        if number not in (0, 1) or keys[int(number)] != number:
+            raise PolicyError(
+                f"The benchmark {number} is ambiguous: a number is a probability of acting, but "
+                f"this one is also a label in the data. Write 'everyone' for {self.labels[1]!r} or "
+                f"'nobody' for {self.labels[0]!r}."
+            )
 
     def _reader(self, given: Any) -> tuple[str, RowFunction]:
         if isinstance(given, str):
@@ -83,7 +97,7 @@ class Benchmarks:
             )
         else:
             raise PolicyError(f"{given!r} is not a benchmark. {self._choices()}")
-        chances = partial(_chances, name, source, self.labels)
+        chances = partial(_chances, name, source, self.labels, not self._lazy)
         return name, partial(_row_by_row, name, chances) if self._lazy else chances
 
     def _condition(self, text: str) -> Term:
@@ -194,6 +208,7 @@ def _chances(
     name: str,
     source: Callable[..., pd.Series],
     labels: tuple[Any, Any],
+    whole: bool,
     frame: pd.DataFrame,
     kept: Array,
 ) -> Array:
@@ -211,6 +226,11 @@ def _chances(
                 raise PolicyError(
                     f"The benchmark {name!r} holds 0 and 1, but here 0 is the treated arm, so it "
                     "could be read both ways. Give True where it treats and False elsewhere."
+                )
+            if whole and [*map(key_of, named.categories)] == keys[:1] == [1]:
+                raise PolicyError(
+                    f"The benchmark {name!r} is 1 throughout, but here 1 is the control arm, so it "
+                    "could be read both ways. Write 'everyone' or 'nobody'."
                 )
             return 1.0 * is_label(named, labels[1])
         if words := [x for x in named.categories[:100] if isinstance(key_of(x), str)]:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from surrpolicy.data.arms import ArmChoice
 from surrpolicy.data.reader import Reader
+from surrpolicy.data.separation import check_no_copy
 from surrpolicy.data.study import LEAST_ROWS, Study, align
 from surrpolicy.errors import PolicyError, check_choice, suggestion
 from surrpolicy.formula.columns import require_column
@@ -31,18 +32,38 @@ def is_dask(data: Any) -> bool:
 
 
 def as_frame(data: Any) -> Any:
-    """A DataFrame, or a dict of columns as one."""
-    if isinstance(data, pd.DataFrame) or is_dask(data):
+    """A pandas or Dask frame, from one of those, a polars or Arrow table, or a dict of columns."""
+    if is_dask(data):
         return data
+    if hasattr(data, "to_pandas") and hasattr(data, "schema"):
+        # Whole numbers with gaps would otherwise become floats, and long ids would merge.
+        data = data.to_pandas(integer_object_nulls=True)
+    if isinstance(data, pd.DataFrame):
+        return _without_views(data)
     if not isinstance(data, Mapping):
         remedy = "Read a file or convert a table with pandas first."
         if isinstance(data, pd.Series):
             remedy = "For one row, pass row.to_dict(); for one column, column.to_frame()."
-        raise PolicyError(f"The data must be a DataFrame, not {type(data).__name__}. {remedy}")
+        elif hasattr(data, "collect"):
+            remedy = "Pass its .collect()."
+        kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}"
+        raise PolicyError(
+            f"The data must be a DataFrame, not {kind.removeprefix('builtins.')}. {remedy}"
+        )
     try:
         return pd.DataFrame(data, index=None if any(map(np.ndim, data.values())) else [0])
     except ValueError as error:
         raise PolicyError(f"The columns do not form a table: {error}.") from None
+
+
+def _without_views(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with ordinary text in place of Arrow's ``string_view``, which pandas cannot use."""
+    for place, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, pd.ArrowDtype) and "_view" in str(dtype):
+            text = frame.iloc[:, place].array.__arrow_array__().to_pandas()
+            frame = frame.copy(deep=False)
+            frame.isetitem(place, text.array)
+    return frame
 
 
 class Request:
@@ -112,6 +133,8 @@ class Request:
             missing=missing,
         )
         study = self._read(reader)
+        if binary is not None and reader.choice.role == "treatment":
+            check_no_copy(study, randomised=False)
         if controls.interactions:
             # The factors' levels, and the columns of their bases, are known only now.
             study = self._read(_with_products(study, controls))
@@ -130,6 +153,12 @@ class Request:
                 require_column(value, self.frame.columns)
                 return value
             value = self._scope[value]
+        few = isinstance(value, list | tuple) and 0 < len(value) < LEAST_ROWS
+        if few and all(isinstance(name, str) and name in self.frame.columns for name in value):
+            why = " Only one-way clustering is supported." if option == "cluster" else ""
+            raise PolicyError(
+                f"{option}={value!r} must name one column, as in {option}={value[0]!r}.{why}"
+            )
         if is_dask(self.frame):
             raise PolicyError(f"With a Dask frame, {option}= must be the name of a column.")
         if not np.iterable(value):

@@ -23,9 +23,10 @@ from surrpolicy.formula.columns import (
 from surrpolicy.formula.expression import Term
 
 _ID_NAME = re.compile(
-    r"(.*[_. ])?id|id[_. ].*|key|index|row|[pu]id|unnamed: \d+"
+    r"(.*[_. ])?id|id[_. ].*|[pu]id|unnamed: \d+"
     r"|.*(rec|hh|household|person|case|user|obs|school|student|patient|subject|customer|firm)id"
 )
+_COUNTER_NAMES = ("index", "key", "row")
 _FENCE = 3
 
 
@@ -110,15 +111,20 @@ class Variable:
         values = sample[self.key]
         if self.levels is not None or self.term.code is not None or (values[:50] % 1).any():
             return
-        numbered = _ID_NAME.fullmatch(self.name.casefold())
-        distinct = len(np.unique(values))
-        if (numbered and distinct > 20) or (
-            distinct == len(values) and self.high - self.low < 1.2 * n
-        ):
+        name, distinct = self.name.casefold(), len(np.unique(values))
+        named = _ID_NAME.fullmatch(name) and distinct > 20
+        counter = (
+            name in _COUNTER_NAMES and (np.diff(values[np.argsort(sample["position"])]) > 0).all()
+        )
+        # Ranks also tell the rows apart, but they start at the bottom.
+        serial = distinct == len(values) and self.high - self.low < 1.2 * n and self.low > n
+        if named or counter or serial:
             written = quoted(self.term.columns[0])
+            few = distinct <= min(MOST_LEVELS, len(values) / 2)
+            groups = f", or C({written}) if it names groups" if few else ""
             raise PolicyError(
-                f"{self.name!r} looks like an id, which cannot guide a rule. Remove it, or write "
-                f"I({written}) if it is a quantity and C({written}) if it names groups."
+                f"{self.name!r} looks like an id, whose size means nothing. Remove it, or write "
+                f"I({written}) if it is a quantity{groups}."
             )
 
 

@@ -35,6 +35,9 @@ _MONEY = (
 _NUMBER_TEXT = re.compile(rf"([\s(+\u2212-]|{_MONEY})*{_DIGITS}([\s%)-]|{_MONEY})*")
 _QUANTITY_TEXT = re.compile(rf"-?{_DIGITS}(?P<unit>[^\W\d]+)\.?")
 _FEW_QUANTITIES = 8
+_TRUTH = dict.fromkeys(("true", "t", "yes", "y"), 1.0) | dict.fromkeys(
+    ("false", "f", "no", "n"), 0.0
+)
 _DATE_TEXT = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.]\d\d?[-/.]|[- ]?[A-Za-z]{3,9}[- ]?)(\d\d){1,2}"
     r"|[A-Za-z]{3,9} \d\d?, \d{4})([ T]\d.*)?"
@@ -57,6 +60,11 @@ def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
 def require_column(name: Hashable, columns: Collection[Hashable]) -> None:
     """Refuse a name that is not a column."""
     if name not in columns:
+        if len(columns) == 1 and (mark := re.search(r"[;\t|,]", only := str(*columns))):
+            raise PolicyError(
+                f"The data has no column {name!r}, only the one column {only[:80]!r}. Read the "
+                f"file with sep={mark[0]!r}."
+            )
         padded = any(str(other).strip() == name for other in columns if isinstance(other, str))
         hint = " Strip the spaces with data.rename(columns=str.strip)." * padded
         raise PolicyError(f"The data has no column {name!r}. {suggestion(name, columns)}{hint}")
@@ -155,13 +163,17 @@ def as_labels(values: Source) -> pd.Categorical:
 
 
 def as_numbers(values: Values, name: Hashable) -> Array:
-    """Values that must be numbers. Text that says true or false counts as 1 or 0."""
+    """Values that must be numbers. Text that says only yes or no counts as 1 or 0."""
     if not isinstance(values, pd.Categorical):
         return values
-    truth = {"true": 1.0, "false": 0.0}
-    labels = [truth.get(str(label).casefold(), label) for label in values.categories]
-    used = [labels[code] for code in np.unique(values.codes) if code >= 0]
+    labels = [_TRUTH.get(folded(str(label)), label) for label in values.categories]
+    codes = np.setdiff1d(values.codes, -1)
+    if not {labels[code] for code in codes} <= {0, 1}:
+        labels = list(values.categories)  # Among other values, "n" is a stray word.
+    used = [labels[code] for code in codes]
     if any(isinstance(label, str) for label in used):
+        if not (_mostly_numbers(texts := list(values.categories)) or _mostly_one_unit(texts)):
+            raise _label_error(name, texts)
         # The cell that made the column text may be in a row that is not used.
         raise _text_error(name, [label for label in labels if isinstance(label, str)], "")
     numbers = [np.nan if isinstance(label, str) else label for label in labels]
@@ -193,11 +205,16 @@ def check_categories(labels: Collection[float | str], name: Hashable) -> None:
     _check_spellings(labels, name, f"write C({quoted(name)})")
 
 
+def folded(text: str) -> str:
+    """What the ways of typing one label share."""
+    letters = unicodedata.normalize("NFKC", text).casefold()
+    return "".join(x for x in letters if unicodedata.category(x) != "Cf").rstrip(". ")
+
+
 def _check_spellings(labels: Iterable[object], name: Hashable, otherwise: str) -> None:
     spellings: dict[str, str] = {}
     for text in (label for label in labels if isinstance(label, str)):
-        folded = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
-        if (other := spellings.setdefault(folded, text)) != text:
+        if (other := spellings.setdefault(folded(text), text)) != text:
             raise PolicyError(
                 f"{name!r} has the labels {other!r} and {text!r}, which look like one typed twice. "
                 f"Spell them alike, or {otherwise} if they are different."
@@ -220,9 +237,9 @@ def _are_codes(series: pd.Series) -> bool:
     return len(numbers) > 2 and bool((numbers == numbers.round()).all())
 
 
-def _mostly_one_unit(texts: Collection[str]) -> bool:
+def _mostly_one_unit(texts: Collection[float | str]) -> bool:
     """Whether many labels read like ``"12 years"``. A few such may well be categories."""
-    found = filter(None, map(_QUANTITY_TEXT.fullmatch, texts))
+    found = filter(None, map(_QUANTITY_TEXT.fullmatch, map(str, texts)))
     units = Counter(match["unit"].casefold().removesuffix("s") for match in found)
     del units["th"]
     return max(units.values(), default=0) > max(_FEW_QUANTITIES, len(texts) / 2)
@@ -249,6 +266,15 @@ def _text_error(name: Hashable, texts: Iterable[str], otherwise: str) -> PolicyE
         f"{name!r} holds text where numbers are expected, such as {listing(oddest_first[:3])}. "
         "Convert it with pd.to_numeric, or read the file with thousands=, decimal= or na_values=."
         + otherwise
+    )
+
+
+def _label_error(name: Hashable, labels: list[float | str]) -> PolicyError:
+    written = quoted(name)
+    return PolicyError(
+        f"{name!r} holds text where numbers are expected: the labels {listing(labels)}. Pick one, "
+        f"as in I({written} == {labels[0]!r}), or give each a number with {written}.map({{...}}). "
+        f"{written}.cat.codes numbers an ordered category from 0."
     )
 
 

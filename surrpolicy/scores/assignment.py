@@ -6,6 +6,7 @@ import numpy as np
 
 from surrpolicy.core.means import means
 from surrpolicy.core.rows import Array, Block
+from surrpolicy.data.separation import check_no_copy
 from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError
 
@@ -15,6 +16,7 @@ _LEAST_SLOPE = 0.25
 
 def check_known_propensity(study: Study, propensity: float | None) -> None:
     """Refuse one that misses the share treated, or that does not rise with it."""
+    check_no_copy(study, randomised=True)
     rows, arms = study.rows, study.arms
     centre = rows.sample["known_propensity"].mean() if propensity is None else propensity
     result = means(rows, partial(_assignment, centre))

@@ -172,3 +172,32 @@ def test_an_impossible_known_propensity_is_refused(value):
 def test_a_known_propensity_that_the_data_contradict_is_refused():
     with refused("averages 0.900", "leave propensity= out"):
         model("policy", DATA, propensity=0.9)
+
+
+@pytest.mark.parametrize("typo", ["drug.", "\uff44\uff52\uff55\uff47", "Drug\u200b"])
+def test_an_arm_typed_in_another_way_is_not_another_arm(typo):
+    data = DATA.assign(a=np.where(DATA.kids == 0, "third", np.where(DATA.a, "drug", "placebo")))
+    typed = data.assign(a=data.a.mask((data.a == "drug") & (data.index < 99), typo))
+    arms = {"treated": "drug", "control": "placebo"}
+    assert_same(fit("policy", typed, **arms), fit("policy", data, **arms))
+
+
+def test_a_number_that_is_also_an_arm_is_no_benchmark(shared_data):
+    data = pd.read_csv(shared_data / "actg175.csv")
+    res = policy("cd420 ~ arms | age", data, treated=2, control=1, k=2).fit()
+    for number in (0, 1, 1.0, 2, np.ones(len(data))):
+        with refused("'everyone'", "'nobody'"):
+            res.value_ci(relative_to=number)
+    gap = data.groupby("arms").cd420.mean().diff()[2]
+    effect = res.value_ci(rule="everyone", relative_to="nobody")
+    assert effect.estimate == pytest.approx(gap, abs=effect.se / 3)
+    assert res.value_ci(rule=0.5, relative_to="nobody").estimate == pytest.approx(
+        effect.estimate / 2
+    )
+
+
+def test_a_number_that_means_the_same_both_ways_is_a_benchmark():
+    res = fit("policy", DATA)
+    assert res.value_ci(rule=1).estimate == res.value_ci(rule="everyone").estimate
+    with refused("ambiguous"):
+        fit("policy", DATA, treated=0).value_ci(rule=1)

@@ -319,3 +319,44 @@ def test_one_cost_may_be_a_formula_in_a_covariate():
     assert_same(written, cost_sensitive("fee + loss ~ w + edu", data).fit())
     with refused("known beforehand"):
         cost_sensitive("I(0.05 * w) + I(b * w) ~ w + b", data)
+
+
+@pytest.mark.parametrize("labels", [("no", "yes"), ("N", "Y"), ("False", "TRUE")])
+def test_a_yes_or_no_outcome_is_one_or_zero(labels):
+    worded = DATA.assign(y=np.array(labels)[DATA.b])
+    assert_same(fit("policy", worded), fit("policy", DATA.assign(y=DATA.b)))
+
+
+def test_a_stray_letter_among_numbers_is_not_a_no():
+    with refused("'n'", "pd.to_numeric"):
+        model("policy", DATA.assign(y=DATA.y.astype(object).mask(DATA.index == 3, "n")))
+
+
+@pytest.mark.parametrize("name", ["x", "index", "key"])
+def test_a_rank_and_a_quantity_named_index_are_not_ids(name):
+    for values in (DATA.edu.rank().astype(int), DATA.village):
+        res = fit("maxscore", DATA.assign(**{name: values}), name)
+        assert_same(res, fit("maxscore", DATA.assign(z=values + 0.5), "z"))
+    with refused("'index' looks like an id"):
+        model("maxscore", DATA.reset_index(), "index")
+
+
+@every_model
+def test_polars_and_arrow_tables_give_the_same_numbers(kind):
+    polars, arrow = pytest.importorskip("polars"), pytest.importorskip("pyarrow")
+    data = GAPPY.assign(long=GAPPY.kids.astype("Int64") + 10**17)
+    table = arrow.Table.from_pandas(data).replace_schema_metadata()
+    tables = [table, polars.from_arrow(table)]
+    if hasattr(arrow, "string_view"):
+        views = arrow.array(
+            data.site.astype(object).where(data.site.notna(), None).tolist(), arrow.string_view()
+        )
+        tables.append(table.drop_columns("site").append_column("site", views))
+        tables.append(tables[-1].to_pandas(types_mapper=pd.ArrowDtype))
+    clean = fit(kind, data, "edu + site + C(kids)", k="linear")
+    for given in tables:
+        res = fit(kind, given, "edu + site + C(long)", k="linear")
+        assert_same(res, clean)
+        np.testing.assert_allclose(res.predict(given), clean.predict())
+    with refused("polars.LazyFrame", ".collect()"):
+        model(kind, tables[1].lazy())
