@@ -15,7 +15,7 @@ from surrpolicy.data.arms import YES_AND_NO, is_label, key_of
 from surrpolicy.data.request import is_dask
 from surrpolicy.data.study import RowFunction, Study, align, shape_of
 from surrpolicy.errors import PolicyError, listing
-from surrpolicy.formula.columns import as_labels, as_numbers, column, normalise, read_column
+from surrpolicy.formula.columns import as_labels, as_numbers, column, normalise, quoted, read_column
 from surrpolicy.formula.condition import parse_condition
 from surrpolicy.formula.expression import PROBED_ROWS, Term
 from surrpolicy.formula.labels import check_labels
@@ -157,7 +157,7 @@ def _evaluate(term: Term, partition: bool, frame: pd.DataFrame, kept: Array) -> 
         if name in term.required and (gaps := np.count_nonzero(pd.isna(values))):
             raise PolicyError(
                 f"The benchmark {term.name!r} needs {name!r}, which is missing in {gaps:,} of the "
-                f"rows used. Say what to do with them, as in {name}.fillna(0)."
+                f"rows used. Say what to do with them, as in {quoted(name)}.fillna(0)."
             )
     if partition:
         term.check_rowwise(sources)

@@ -27,7 +27,6 @@ _PROVIDED: dict[str, Any] = {
 _IN_PLACE_OF_R = {
     "poly": "Write the column alone: k= sets the polynomials.",
     "factor": "Write C() for categories.",
-    "scale": "Write standardize().",
     "ifelse": "Write np.where().",
     "ns": "Write cr(x, df=4), with k='linear'.",
 }
