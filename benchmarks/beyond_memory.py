@@ -11,12 +11,17 @@ import threading
 import time
 from contextlib import suppress
 
+import dask
 import dask.dataframe as dd
 import psutil
 from distributed import Client, LocalCluster
 from jobs import draw, run_surrpolicy
 
 PARTITION_ROWS = 1_000_000
+MALLOC = {
+    "MALLOC_TRIM_THRESHOLD_": 2**26,
+    "MALLOC_MMAP_THRESHOLD_": 2**25,
+}  # As docs/dask.md advises.
 
 
 def resident_memory() -> int:
@@ -34,6 +39,7 @@ def watch(readings: list[int], done: threading.Event) -> None:
 
 
 def run(folder: str, n: int, workers: int) -> None:
+    dask.config.set({f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in MALLOC.items()})
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster):
         readings, done = [resident_memory()], threading.Event()
