@@ -9,8 +9,7 @@ from surrpolicy.core.losses import Loss
 from surrpolicy.data.arms import ArmChoice
 from surrpolicy.data.request import Request
 from surrpolicy.errors import PolicyError
-from surrpolicy.models.model import PolicyModel
-from surrpolicy.models.rule_options import RuleOptions
+from surrpolicy.models.model import PolicyModel, RuleOptions
 from surrpolicy.report import vocabulary
 from surrpolicy.rules.sieve.design import K
 from surrpolicy.scores import observed
@@ -23,9 +22,8 @@ def maxscore(
     formula: str,
     data: Any = None,
     *,
-    rule: Any = "smooth",
     loss: str | Loss = "logistic",
-    k: K | None = None,
+    k: K = 3,
     interactions: int | None = None,
     budget: float | None = None,
     weights: Any = None,
@@ -60,8 +58,9 @@ def maxscore(
         labels=(arms.control, arms.treated),
         payoffs=observed.correct_predictions,
     )
-    options = RuleOptions(rule, loss, k, interactions, budget)
-    return options.model(formula, study, problem, covariates)
+    return PolicyModel(
+        formula, study, problem, RuleOptions(loss, k, interactions, budget, covariates.interactions)
+    )
 
 
 def utility(
@@ -69,9 +68,8 @@ def utility(
     data: Any = None,
     payoff: Mapping[tuple[int, int], Any] | None = None,
     *,
-    rule: Any = "smooth",
     loss: str | Loss = "logistic",
-    k: K | None = None,
+    k: K = 3,
     interactions: int | None = None,
     budget: float | None = None,
     weights: Any = None,
@@ -128,17 +126,17 @@ def utility(
             observed.cutoff_note(table, study.rows),
         ),
     )
-    options = RuleOptions(rule, loss, k, interactions, budget)
-    return options.model(formula, study, problem, covariates)
+    return PolicyModel(
+        formula, study, problem, RuleOptions(loss, k, interactions, budget, covariates.interactions)
+    )
 
 
 def cost_sensitive(
     formula: str,
     data: Any = None,
     *,
-    rule: Any = "smooth",
     loss: str | Loss = "logistic",
-    k: K | None = None,
+    k: K = 3,
     interactions: int | None = None,
     budget: float | None = None,
     weights: Any = None,
@@ -172,8 +170,9 @@ def cost_sensitive(
         response=left,
         vocabulary=vocabulary.COSTS,
         labels=(0, 1),
-        payoffs=observed.avoided_costs,
+        payoffs=observed.avoided_costs(study.rows.sample),
         notes=(f"Acting costs {acting.name}, and not acting {refraining.name}.",),
     )
-    options = RuleOptions(rule, loss, k, interactions, budget)
-    return options.model(formula, study, problem, covariates)
+    return PolicyModel(
+        formula, study, problem, RuleOptions(loss, k, interactions, budget, covariates.interactions)
+    )

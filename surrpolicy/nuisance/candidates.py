@@ -76,7 +76,7 @@ class Cuts:
     """A numeric covariate's steps and hinges, at every one of its values."""
 
     def __init__(self, line: Factor, sample: Block) -> None:
-        self._line = line
+        self.line = line
         values, self._index, count = np.unique(
             sample[line.key], return_inverse=True, return_counts=True
         )
@@ -113,9 +113,9 @@ class Cuts:
         hinges = (steps * np.diff(self._x)).cumsum(axis=1)
         strength = np.array([np.square(x).sum(axis=0) for x in (steps, hinges)]) * self._precision
         step, hinge = strength.argmax(axis=1)
-        key, knot = self._line.key, float(self._values[hinge + 1])
+        key, knot = self.line.key, float(self._values[hinge + 1])
         middle = float(self._values[step : step + 2].mean())
         return [
             (strength[0, step], Factor(key, "step", middle, 0, round(1 - self._below[step], 6))),
-            (strength[1, hinge], Factor(key, "hinge", knot, self._line.high, knot)),
+            (strength[1, hinge], Factor(key, "hinge", knot, self.line.high, knot)),
         ]

@@ -9,9 +9,10 @@ import numpy as np
 
 from surrpolicy.core.rows import Array, Block, Rows, take, weights
 from surrpolicy.core.threads import single_threaded_blas
-from surrpolicy.nuisance.boosting import BoostedByArm, boost_log_odds
+from surrpolicy.nuisance.boosting import BoostedByArm, BoostedOdds
 from surrpolicy.nuisance.calibration import Calibration
-from surrpolicy.nuisance.features import Features
+from surrpolicy.nuisance.capacity import affordable, check_capacity
+from surrpolicy.nuisance.features import MOST_FEATURES, Features
 from surrpolicy.nuisance.folds import Folds
 from surrpolicy.nuisance.learner import (
     ASSIGNMENT,
@@ -23,7 +24,7 @@ from surrpolicy.nuisance.learner import (
     units_by_arm,
     with_control,
 )
-from surrpolicy.nuisance.penalised import Training, affordable, fit_penalised, out_of_fold
+from surrpolicy.nuisance.penalised import Training, fit_penalised, out_of_fold
 from surrpolicy.nuisance.sample import learning_sample
 from surrpolicy.nuisance.search import Found, search
 from surrpolicy.nuisance.strata import STRATUM, absorbed, level_means
@@ -31,7 +32,7 @@ from surrpolicy.nuisance.strata import STRATUM, absorbed, level_means
 # A target that needs this many more terms is rough enough for trees, and gets so many for each.
 _ROUGH, _TREES_PER_TERM, _MOST_TREES = 3, 8, 60
 # One split is steady enough if the smaller arm has so many units for each term.
-_UNITS_PER_TERM, _MOST_SPLITS = 30, 10
+_UNITS_PER_TERM, _MOST_SPLITS = 100, 10
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -93,6 +94,8 @@ class DefaultLearner:
         """Learn from a bounded sample of the rows."""
         sample = learning_sample(task.rows, intact=STRATUM in task.rows.sample)
         features = Features.linear(task.covariates, task.rows, tails=False)
+        if not task.randomised and set(task.targets) != {ASSIGNMENT}:
+            check_capacity(features, sample)
         linear = [term[0] for term in features.terms]
         found = search(_without_strata(sample, task.targets, features), linear, task.targets)
         features = replace(features, terms=[*features.terms, *found.terms])
@@ -101,8 +104,8 @@ class DefaultLearner:
         trees = _tree_counts(found, within_strata=STRATUM in sample)
         inputs = {target: _inputs(found, target) for target in trees}
         models, units = _Models(features=features, inputs=inputs), units_by_arm(sample)
-        free = affordable(len(features) - 1, units, confounded=not task.randomised)
-        count = min(1 + len(features) * _UNITS_PER_TERM // min(units), _MOST_SPLITS)
+        free = affordable(features, sample, randomised=task.randomised) or "shared"
+        count = 1 if trees else _split_count(len(features), min(units))
         rows = Rows.from_columns(sample)
         training = Training(
             rows=rows, features=features, folds=task.splits[0], uses=task.uses, free=free
@@ -137,6 +140,10 @@ def _inputs(found: Found, target: str) -> list[str]:
     return sorted({factor.key for term in terms for factor in term})
 
 
+def _split_count(terms: int, units: int) -> int:
+    return min(1 + terms * _UNITS_PER_TERM // units, 1 + MOST_FEATURES // terms, _MOST_SPLITS)
+
+
 def _more_splits(splits: Sequence[Folds], count: int) -> Iterator[Folds]:
     for folds in splits:
         yield folds
@@ -168,7 +175,7 @@ def _fit_split(
             linear = matrix @ coef[target][:, fold].T
             table = models.table(target, part, linear)
             if target == ASSIGNMENT:
-                trees[target].append(boost_log_odds(table, part[target], weight, trees=count))
+                trees[target].append(BoostedOdds.fit(table, part[target], weight, trees=count))
             else:
                 left = part[target] - own_arm(part, linear)
                 trees[target].append(
@@ -184,13 +191,7 @@ def _apart(features: Features, means: Array, block: Block) -> Array:
 
 
 def _boosted(trees: Sequence[Any], table: Array, fold: Array) -> Array:
-    parts = []
-    for index, model in enumerate(trees):
-        if (held := fold == index).any():
-            if isinstance(model, BoostedByArm):
-                parts.append(model.stages(table[held]))
-            else:
-                parts.append(model.decision_function(table[held])[None, :, None])
+    parts = [trees[index].stages(table[fold == index]) for index in np.unique(fold)]
     return np.concatenate(parts, axis=1)[:, fold.argsort(kind="stable").argsort()]
 
 

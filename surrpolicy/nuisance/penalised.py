@@ -30,9 +30,6 @@ _SETTLED = 0.05
 _NEAR = 0.5
 
 
-# Units per term: in the smallest arm, and for shared slopes in all the arms together.
-_CHEAP, _NEEDED, _SHARED = 10, 3, 2.5
-
 # The outcomes' slopes that escape the penalty: each arm's, those that the arms share, or none.
 Unpenalised = Literal["each", "shared", "none"]
 
@@ -46,16 +43,6 @@ class Training:
     folds: Folds
     uses: Array
     free: Unpenalised = "none"
-
-
-def affordable(terms: int, units: Sums, *, confounded: bool) -> Unpenalised:
-    """The most that arms of so many units can carry, or without confounding barely notice.
-
-    Shrinking a confounder in both the outcome and the propensity would leave some of it behind.
-    """
-    if terms * (_NEEDED if confounded else _CHEAP) <= min(units):
-        return "each"
-    return "shared" if confounded and terms * _SHARED <= sum(units) else "none"
 
 
 @single_threaded_blas
@@ -86,35 +73,41 @@ def out_of_fold(coef: Array, matrix: Any, fold: Array) -> Array:
     return np.array([(arm @ matrix.T).take(own) for arm in coef]).T
 
 
-def least_squares(gram: Array, linear: Array) -> Array:
-    """Slopes within arms and common to them, from sums whose last leading axis is the arms."""
-    mean = (gram[..., 0] / gram[..., :1, 0])[..., None]
-    within = (gram - mean * gram[..., :1, :]).sum(axis=-3)
-    pull = (linear[..., None] - mean * linear[..., :1, None]).sum(axis=-3)
-    scale = np.sqrt(np.diagonal(gram.sum(axis=-3), axis1=-2, axis2=-1))[..., None] + 1e-100
+def least_squares(gram: Array, linear: Array, *, shared: bool) -> Array:
+    """Each arm's coefficients, from sums whose first axis is the arms.
+
+    If ``shared``, the arms have one set of slopes, which each multiplies by a factor of its own.
+    """
+    mean, level = gram[..., 0] / gram[..., :1, 0], linear[..., :1] / gram[..., :1, 0]
+    within = gram - mean[..., None] * gram[..., :1, :]
+    pull = (linear - mean * linear[..., :1])[..., None]
+    scale = np.sqrt(np.einsum("...ii->...i", gram.sum(axis=0)))[..., None] + 1e-100
+    square, target = (within.sum(axis=0), pull.sum(axis=0)) if shared else (within, pull)
     # A trace of ridge settles columns that are collinear, or constant in a training set.
-    square = within / scale / np.swapaxes(scale, -1, -2) + 1e-7 * np.eye(gram.shape[-1])
-    slopes = (np.linalg.solve(square, pull / scale) / scale)[..., 0]
-    slopes[..., 0] = 0
-    return slopes
+    square = square / scale / np.swapaxes(scale, -1, -2) + 1e-8 * np.eye(gram.shape[-1])
+    slopes = np.linalg.solve(square, target / scale) / scale
+    if shared:
+        along, size = ((slopes * x).sum(axis=-2, keepdims=True) for x in (pull, within @ slopes))
+        slopes = slopes * np.divide(along, size, out=np.zeros_like(size), where=size > 0)
+    coef = slopes[..., 0]
+    coef[..., :1] = level - (mean * coef)[..., 1:].sum(axis=-1, keepdims=True)
+    return coef
 
 
 def _by_arm(gram: Array, linear: Array, free: Unpenalised) -> Array:
     """Each arm's regression, from sums by training set, tuning fold and arm."""
-    start = np.zeros_like(linear[:, 0, 0])
-    if free == "shared":
-        start = least_squares(gram.sum(axis=1), linear.sum(axis=1))
-    gram, linear = (np.concatenate(np.moveaxis(x, 2, 0)) for x in (gram, linear))
-    start = np.tile(start, (ARMS, 1))
-    linear = linear - (gram @ start[:, None, :, None])[..., 0]
-    mass, whole = gram[..., 0, 0], (gram.sum(axis=1), linear.sum(axis=1))
+    gram, linear = np.moveaxis(gram, 2, 0), np.moveaxis(linear, 2, 0)
+    start = np.zeros_like(linear[:, :, 0])
+    if free != "none":
+        start = least_squares(gram.sum(axis=2), linear.sum(axis=2), shared=free == "shared")
     if free == "each":
-        fitted = least_squares(*(x[:, None] for x in whole))
-        fitted[:, 0] = (whole[1][:, 0] - (whole[0][:, 0] * fitted).sum(axis=1)) / mass.sum(axis=1)
-    else:
-        penalty = lasso.cross_validate(gram, linear, mass, lasso.penalty_grid(*whole))
-        fitted = lasso.solve(*whole, (penalty * mass.sum(axis=1, keepdims=True))[..., None])[..., 0]
-    return np.array(np.split(start + fitted, ARMS))
+        return start
+    linear = linear - (gram @ start[:, :, None, :, None])[..., 0]
+    gram, linear = np.concatenate(gram), np.concatenate(linear)
+    mass, whole = gram[..., 0, 0], (gram.sum(axis=1), linear.sum(axis=1))
+    penalty = lasso.cross_validate(gram, linear, mass, lasso.penalty_grid(*whole))
+    fitted = lasso.solve(*whole, (penalty * mass.sum(axis=1, keepdims=True))[..., None])
+    return start + fitted.reshape(start.shape)
 
 
 def _tuned_logit(training: Training, gram: Array, treated: Array) -> Array:

@@ -5,9 +5,9 @@ its evidence in all of them together, and joins all their models. This is the do
 Belloni, Chernozhukov and Hansen (2014). It has no seed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, compress
 
 import numpy as np
 
@@ -25,29 +25,58 @@ _ROUNDING = 1e-7
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Found:
-    """The terms found, and for each target those of them that it needs by itself."""
+    """The terms found, and for each target the candidates that it needs by itself."""
 
     terms: list[Term]
     needed: dict[str, list[Candidate]]
 
 
-class _Regression:
-    """Least squares of one target on a growing set of columns, among some rows."""
+def search(sample: Block, linear: Sequence[Factor], targets: Sequence[str]) -> Found:
+    """Terms whose evidence stands out among all that were tried, in rounds until none does."""
+    found = Found(terms=[], needed={target: [] for target in targets})
+    room = min(_MOST_FOUND, min(units_by_arm(sample)) // _UNITS_PER_FOUND)
+    if linear and room:
+        state = _Search(sample, _leading(sample, linear, targets), found, room)
+        for _ in range(_ROUNDS):
+            if not state.advance():
+                break
+    return found
 
-    def __init__(self, target: str, sample: Block, among: Array | slice, design: Array) -> None:
-        self.target, self.among = target, among
+
+class _Regression:
+    """Least squares of one target on a growing set of columns, among some rows.
+
+    Columns come as the rows of an array, with an entry for each row of the sample.
+    """
+
+    def __init__(self, target: str, sample: Block, among: Array, design: Array) -> None:
+        self.target, self._among, self._weighted = target, among, "weight" in sample
         self._units = take({k: sample[k] for k in ("position", "cluster") if k in sample}, among)
-        self.root = np.sqrt(weights(sample)[among])
-        self._basis = np.empty((0, len(self.root)))
+        self._root = np.sqrt(weights(sample)[among])
+        self._basis = np.empty((0, len(among)))
         response = sample[target][among]
-        self._response = (response - response.mean()) * self.root
-        self._left = self._response
+        self._response = self._left = (response - response.mean()) * self._root
         self.extend(self.apart(design))
 
+    def scores(self, n: int) -> Array:
+        """The weighted residuals among all ``n`` rows, with a sum of squares near 1."""
+        scores = np.zeros(n)
+        scale = np.sqrt(self.variance * (self._root @ self._root))
+        scores[self._among] = self.residual * self._root / scale
+        return scores
+
+    def squares(self, columns: Array) -> Array:
+        """The squared t statistic that each column would have if it alone were added."""
+        columns = self._own(columns)
+        size = _sums_of_squares(columns)
+        left = size - _sums_of_squares(columns @ self._basis.T)
+        left[left <= _ROUNDING * size] = np.inf
+        return (columns @ self.residual) ** 2 / (left * self.variance)
+
     def apart(self, columns: Array) -> Array:
-        """Columns, a row each, less what the present ones explain, as a share of their size."""
-        columns = columns[:, self.among] * self.root
-        columns /= np.sqrt(np.einsum("ij,ij->i", columns, columns))[:, None] + 1e-300
+        """Columns of length 1, less what the present ones explain."""
+        columns = self._own(columns)
+        columns *= 1 / (np.sqrt(_sums_of_squares(columns))[:, None] + 1e-100)
         if len(self._basis):
             columns -= (columns @ self._basis.T) @ self._basis
         return columns
@@ -59,107 +88,115 @@ class _Regression:
         self.residual = self._left = self._left - (axes @ self._left) @ axes
         if self.target == ASSIGNMENT:
             # A probability bends as a function of its index, which is no sign of a missing term.
-            fitted = (self._response - self._left) / self.root
+            fitted = (self._response - self._left) / self._root
             bends = _orthonormal(self.apart(np.array([fitted**2, fitted**2 * fitted])))
             self.residual = self._left - (bends @ self._left) @ bends
-        spare = max(len(self.root) - len(self._basis), 1)
-        least = _ROUNDING * (self._response @ self._response) + 1e-300
+        spare = max(len(self._among) - len(self._basis), 1)
+        least = _ROUNDING * (self._response @ self._response) + 1e-200
         self.variance = max(self.residual @ self.residual, least) / spare
 
-    def inflation(self, apart: Array) -> Array:
-        """How far unequal noise and clusters raise the variance of each column's score."""
-        scores = by_unit(self._units, (apart * self.residual).T)
-        plain = np.einsum("ij,ij->i", apart, apart) * self.variance
-        return np.maximum(np.einsum("ij,ij->j", scores, scores) / (plain + 1e-300), 1)
+    def noise(self, apart: Array) -> Array:
+        """The variance behind each column's t statistic, raised for clusters and unequal noise."""
+        robust = _sums_of_squares(by_unit(self._units, (apart * self.residual).T).T)
+        return np.maximum(robust / (_sums_of_squares(apart) + 1e-100), self.variance)
+
+    def _own(self, columns: Array) -> Array:
+        columns = columns.take(self._among, axis=1)
+        return columns * self._root if self._weighted else columns
 
 
-def search(sample: Block, linear: Sequence[Factor], targets: Sequence[str]) -> Found:
-    """Terms whose evidence stands out among all that were tried, in rounds until none does."""
-    found = Found(terms=[], needed={target: [] for target in targets})
-    room = min(_MOST_FOUND, min(units_by_arm(sample)) // _UNITS_PER_FOUND)
-    if not linear or not room:
-        return found
-    known: dict[Factor, Array] = {}
-    factors = _leading(sample, linear, targets)
-    design = evaluate([(), *((factor,) for factor in factors)], sample, known)
-    arms = [np.flatnonzero(arm) for arm in in_arms(sample).T]
-    fits = [
-        _Regression(target, sample, among, design)
-        for target in targets
-        for among in ([slice(None)] if target == ASSIGNMENT else arms)
-    ]
-    cuts = [Cuts(factor, sample) for factor in factors if factor.kind == "line"]
-    accepted: list[Candidate] = []
-    for _ in range(_ROUNDS):
-        scores = np.zeros((len(fits), len(sample["position"])))
-        for row, fit in zip(scores, fits, strict=True):
-            row[fit.among] = fit.residual * fit.root / np.sqrt(fit.variance * np.mean(fit.root**2))
-            row /= np.sqrt(len(fit.root))
-        candidates, tried = products(factors, accepted, scores, sample, known)
-        candidates += Cuts.best(cuts, scores)
-        candidates.append(_all_pairs(factors, found.terms))
-        candidates = [c for c in candidates if 0 < len(c) <= room - len(found.terms)]
-        bar = np.sqrt(2 * np.log(tried + sum(cut.tries for cut in cuts)))
-        chosen = _choose(
-            candidates, fits, evaluate(sum(candidates, ()), sample, known), bar, room, found
+class _Search:
+    """A regression for the assignment and for each outcome in each arm, and their terms."""
+
+    def __init__(self, sample: Block, factors: list[Factor], found: Found, room: int) -> None:
+        self._sample, self._factors, self._found, self._room = sample, factors, found, room
+        self._known: dict[Factor, Array] = {}
+        self._accepted: list[Candidate] = []
+        design = evaluate([(), *((factor,) for factor in factors)], sample, self._known)
+        arms = [np.flatnonzero(arm) for arm in in_arms(sample).T]
+        self._fits = [
+            _Regression(target, sample, among, design)
+            for target in found.needed
+            for among in ([np.arange(design.shape[1])] if target == ASSIGNMENT else arms)
+        ]
+        cuts = [Cuts(factor, sample) for factor in factors if factor.kind == "line"]
+        self._cuts = [cut for cut in cuts if cut.tries]
+
+    def advance(self) -> bool:
+        """One round, and whether it found anything."""
+        scores = np.array([fit.scores(len(self._sample["position"])) for fit in self._fits])
+        candidates, tried = products(
+            self._factors, self._accepted, scores, self._sample, self._known
         )
-        if not chosen:
-            break
-        accepted += chosen
-        factors += [c[0][0] for c in chosen if len(c[0]) == 1]
-    return found
+        bar = np.sqrt(2 * np.log(1 + tried + sum(cut.tries for cut in self._cuts)))
+        if self._choose([*candidates, *Cuts.best(self._cuts, scores)], bar):
+            return True
+        # Curvature may be spread too thin for any one product to show.
+        pairs = combinations_with_replacement([cut.line for cut in self._cuts], 2)
+        return len(self._cuts) > 2 and self._choose([self._new(pairs)], bar)
+
+    def _new(self, terms: Iterable[Term]) -> Candidate:
+        present = set(self._found.terms)
+        return tuple(term for term in terms if term not in present)
+
+    def _choose(self, candidates: list[Candidate], bar: float) -> bool:
+        candidates = [c for c in candidates if 0 < len(c) <= self._room - len(self._found.terms)]
+        if not candidates:
+            return False
+        columns = evaluate(sum(candidates, ()), self._sample, self._known)
+        widths = np.array([*map(len, candidates)])
+        hopeful = _evidence(np.array([fit.squares(columns) for fit in self._fits]), widths) > bar
+        if not hopeful.any():
+            return False
+        candidates = list(compress(candidates, hopeful))
+        return self._accept(candidates, columns[hopeful.repeat(widths)], widths[hopeful], bar)
+
+    def _accept(
+        self, candidates: list[Candidate], columns: Array, widths: Array, bar: float
+    ) -> bool:
+        """Take the best candidate in turn, each judged beside those before it, and refit."""
+        parts = [(fit, fit.apart(columns)) for fit in self._fits]
+        gram = np.array([apart @ apart.T for _, apart in parts])
+        pull = np.array([apart @ fit.residual for fit, apart in parts])
+        noise = np.array([fit.noise(apart) for fit, apart in parts])
+        taken, found = [], self._found
+        while True:
+            size = np.einsum("tii->ti", gram)
+            squares = pull**2 / (np.where(size > _ROUNDING, size, np.inf) * noise)
+            evidence = _evidence(squares, widths) * (widths <= self._room - len(found.terms))
+            best = int(evidence.argmax())
+            if evidence[best] <= bar:
+                break
+            self._record(candidates[best], squares, widths, best, bar)
+            for column in widths[:best].sum() + np.arange(widths[best]):
+                taken.append(column)
+                pivot = gram[:, column, column]
+                slopes = gram[:, column] / np.where(pivot > _ROUNDING, pivot, np.inf)[:, None]
+                pull = pull - slopes * pull[:, column, None]
+                gram = gram - slopes[:, :, None] * gram[:, None, column]
+        for fit, apart in parts if taken else ():
+            fit.extend(apart[taken])
+        return bool(taken)
+
+    def _record(
+        self, candidate: Candidate, squares: Array, widths: Array, index: int, bar: float
+    ) -> None:
+        self._accepted.append(candidate)
+        self._found.terms.extend(self._new(candidate))
+        if len(candidate[0]) == 1:
+            self._factors.append(candidate[0][0])
+        for target, needed in self._found.needed.items():
+            own = [fit.target == target for fit in self._fits]
+            if _evidence(squares[own], widths)[index] > bar:
+                needed.append(candidate)
 
 
-def _choose(
-    candidates: list[Candidate],
-    fits: Sequence[_Regression],
-    columns: Array,
-    bar: float,
-    room: int,
-    found: Found,
-) -> list[Candidate]:
-    """Accept candidates one by one, each judged beside those before it, and refit."""
-    if not candidates:
-        return []
-    starts = np.cumsum([0, *map(len, candidates)])
-    apart = [fit.apart(columns) for fit in fits]
-    gram = np.array([part @ part.T for part in apart])
-    pull = np.array([part @ fit.residual for part, fit in zip(apart, fits, strict=True)])
-    noise = np.array([fit.inflation(p) * fit.variance for p, fit in zip(apart, fits, strict=True)])
-    chosen, taken = [], []
-    while True:
-        size = np.einsum("tii->ti", gram)
-        squares = np.where(size > _ROUNDING, pull**2 / (np.maximum(size, _ROUNDING) * noise), 0)
-        squares, dof = (
-            np.add.reduceat(x, starts[:-1], axis=1) for x in (squares, 1 * (size > _ROUNDING))
-        )
-        evidence = normal_score(squares.sum(axis=0), dof.sum(axis=0))
-        evidence[np.diff(starts) > room - len(found.terms)] = 0
-        best = int(evidence.argmax())
-        if evidence[best] <= bar:
-            break
-        for target, needed in found.needed.items():
-            own = [fit.target == target for fit in fits]
-            if normal_score(squares[own, best].sum(), dof[own, best].sum()) > bar:
-                needed.append(candidates[best])
-        chosen.append(candidates[best])
-        found.terms.extend(term for term in candidates[best] if term not in found.terms)
-        for column in range(starts[best], starts[best + 1]):
-            taken.append(column)
-            pivot = gram[:, column, column]
-            slopes = gram[:, column] / np.where(pivot > _ROUNDING, pivot, np.inf)[:, None]
-            pull = pull - slopes * pull[:, column, None]
-            gram = gram - slopes[:, :, None] * gram[:, None, column]
-    if taken:
-        for fit, part in zip(fits, apart, strict=True):
-            fit.extend(part[taken])
-    return chosen
-
-
-def _all_pairs(factors: Sequence[Factor], present: Sequence[Term]) -> Candidate:
-    """One candidate for curvature that is spread too thin for any one product to show."""
-    lines = [factor for factor in factors if factor.kind == "line"]
-    return tuple(term for term in combinations_with_replacement(lines, 2) if term not in present)
+def _evidence(squares: Array, widths: Array) -> Array:
+    """Each candidate's normal score, from its columns' squared t statistics in each regression."""
+    total, dof = (
+        np.add.reduceat(x.sum(axis=0), widths.cumsum() - widths) for x in (squares, squares > 0)
+    )
+    return normal_score(total, dof)
 
 
 def _leading(sample: Block, linear: Sequence[Factor], targets: Sequence[str]) -> list[Factor]:
@@ -173,6 +210,10 @@ def _leading(sample: Block, linear: Sequence[Factor], targets: Sequence[str]) ->
     responses = np.array([standardised(sample[target]) for target in targets])
     relevance = [np.abs(responses @ standardised(factor(sample))).max() for factor in linear]
     return [linear[index] for index in np.sort(np.argsort(relevance)[-_MOST_SEARCHED:])]
+
+
+def _sums_of_squares(columns: Array) -> Array:
+    return np.einsum("ij,ij->i", columns, columns)
 
 
 def _orthonormal(columns: Array) -> Array:

@@ -1,12 +1,11 @@
 """The welfare problem: payoffs are cross-fitted doubly robust scores."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from surrpolicy.core.rows import Array, Block, Rows, Sums, by_position, take
+from surrpolicy.core.rows import Array, Block, Sums, take
 from surrpolicy.data.arms import Arms
 from surrpolicy.data.study import LEAST_ROWS, Study
 from surrpolicy.data.variables import Variable
@@ -94,36 +93,33 @@ class Welfare:
             if not known:
                 keep, lone = stratified.comparable(study, strata, trim=self.trim)
                 study, notes = _restricted(study, keep), notes + lone
-        fit = self._cross_fit(study, strata, options)
+        bounds = (0.0, 1.0) if known else _extremes(study)
+        if self.trim:
+            study, bounds, note = self._trim(study, strata, bounds, options)
+            notes.append(note)
+        targets = ["outcome"] if known else ["outcome", ASSIGNMENT]
+        fit = self._cross_fit(study, strata, targets, options)
+        rows, tilt = fit.rows, None
+        if not known:
+            survey = Survey.of(rows, _extremes(study), bounds)
+            notes += self._check_overlap(survey, rows.n)
+            tilt = None if options.published else survey.tilt
         scorer = Scorer(
             outcome_range=study.coding.tally.ranges["outcome"],
-            bounds=(0.0, 1.0) if known else _extremes(study),
+            bounds=bounds,
             sign=-1.0 if self.minimize else 1.0,
             cost=self.cost or 0.0,
             propensity=self.propensity,
+            tilt=tilt,
         )
-        if self.trim:
-            study, fit, scorer, note = self._trim(study, strata, fit, scorer, options)
-            notes.append(note)
-        rows = fit.rows
-        if not known:
-            survey = Survey.of(rows, _extremes(study), scorer.bounds)
-            notes += self._check_overlap(survey, rows.n, _extremes(study), scorer.bounds)
-            scorer = scorer if options.published else replace(scorer, tilt=survey.tilt)
-        if strata is not None:
-            rows = stratified.with_stratum_levels(
-                rows, rows.gather(scorer.chance) if known else None
-            )
-        rows = rows.derive(scorer)
-        if strata is not None:
-            rows = stratified.with_residuals_within(rows)
+        rows = (
+            rows.derive(scorer) if strata is None else stratified.score(rows, scorer, known=known)
+        )
         return Scores(
             study=study,
             rows=rows.without(expected(ASSIGNMENT)),
             labels=self.labels,
-            nuisances=Nuisances(
-                bounds=scorer.bounds, inverse_propensity=scorer.plain, splits=fit.splits
-            ),
+            nuisances=Nuisances(bounds=bounds, inverse_propensity=scorer.plain, splits=fit.splits),
             notes=[*self._describe(study, fit, options), *notes, *fit.notes],
             origin=min(rows.sum(self._lowest_payoff)[0]) if options.published else 0.0,
         )
@@ -131,57 +127,54 @@ class Welfare:
     def _known(self, study: Study) -> bool:
         return self.propensity is not None or "known_propensity" in study.rows.sample
 
-    def _arranged(self, study: Study, strata: Variable | None, options: FitOptions) -> Rows:
+    def _cross_fit(
+        self, study: Study, strata: Variable | None, targets: list[str], options: FitOptions
+    ) -> CrossFit:
         self.check(study, options.fold_count)
         rows = options.threaded(study.rows)
-        return (
-            rows if strata is None else in_strata(rows, strata.key, shares=not self._known(study))
-        )
-
-    def _cross_fit(self, study: Study, strata: Variable | None, options: FitOptions) -> CrossFit:
-        estimators = {"outcome": self.outcome_model}
-        if not self._known(study):
-            estimators[ASSIGNMENT] = self.propensity_model
-        rows = self._arranged(study, strata, options)
+        if strata is not None:
+            rows = in_strata(rows, strata.key, shares=ASSIGNMENT in targets)
+        given = {"outcome": self.outcome_model, ASSIGNMENT: self.propensity_model}
+        estimators = {target: given[target] for target in targets}
         return cross_fit(study, rows, estimators, options, strata=strata, wide=self.wide)
 
     def _trim(
         self,
         study: Study,
         strata: Variable | None,
-        fit: CrossFit,
-        scorer: Scorer,
+        bounds: tuple[float, float],
         options: FitOptions,
-    ) -> tuple[Study, CrossFit, Scorer, str]:
-        """Keep the rows with overlap, and their predictions. The paper's are fitted again."""
-        block, known = whole(fit.rows), self._known(study)
-        propensity = scorer.chance(block) if known else estimated(block)
-        keep = with_overlap(propensity, scorer.bounds)
+    ) -> tuple[Study, tuple[float, float], str]:
+        """The rows with overlap, the bounds for their propensities, and a note."""
+        known, block = self._known(study), whole(study.rows)
+        if known:
+            propensity = block.get("known_propensity", np.full(study.rows.n, self.propensity))
+        else:
+            # Who is studied must not change with the seed.
+            first = options if options.published else replace(options, seed=0, repeats=1)
+            propensity = self._cross_fit(study, strata, [ASSIGNMENT], first).rows.gather(estimated)
+        keep = with_overlap(propensity, bounds)
         if strata is not None and not known and keep.any():
             keep[keep] = has_both_arms(take(block, keep), block[strata.key][keep])
         note = self._trim_note(propensity[keep], block[ASSIGNMENT][keep])
-        if keep.all():
-            return study, fit, scorer, note
-        study = _restricted(study, keep)
-        if not options.published:
-            kept = {name: block[name][keep] for name in map(expected, fit.models)}
-            rows = self._arranged(study, strata, options).derive(partial(by_position, kept))
-            return study, replace(fit, rows=rows), scorer, note
-        # The refit on fewer rows must not bring back the extremes that were trimmed.
-        nearest = 0.0 if known else float(np.minimum(propensity, 1 - propensity)[keep].min())
-        ranges = study.coding.tally.ranges
-        scorer = replace(scorer, bounds=(nearest, 1 - nearest), outcome_range=ranges["outcome"])
-        return study, self._cross_fit(study, strata, options), scorer, note
+        if not known and not keep.all():
+            # The refit on fewer rows must not bring back the extremes that were trimmed.
+            nearest = float(np.minimum(propensity, 1 - propensity)[keep].min())
+            bounds = nearest, 1 - nearest
+        return _restricted(study, keep), bounds, note
 
     def _lowest_payoff(self, block: Block) -> Sums:
         outcome = -block["outcome"] if self.minimize else block["outcome"]
         return ([(outcome - block["treated"] * block.get("cost", self.cost)).min()],)
 
-    def _check_overlap(
-        self, survey: Survey, n: int, extreme: tuple[float, float], bounds: tuple[float, float]
-    ) -> list[str]:
-        """Refuse many propensities beyond ``extreme``, and count those clipped to ``bounds``."""
-        outside, clipped = survey.extreme, survey.clipped
+    def _check_overlap(self, survey: Survey, n: int) -> list[str]:
+        """Refuse many extreme propensities, and count those that were clipped."""
+        outside, clipped, extreme, bounds = (
+            survey.extreme,
+            survey.clipped,
+            survey.extremes,
+            survey.bounds,
+        )
         if lacks_overlap(outside, n):
             remedy = "Pass trim=True to keep the rows with overlap."
             if self.trim:

@@ -45,12 +45,14 @@ def with_overlap(propensity: Array, bounds: tuple[float, float]) -> Array:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Survey:
-    """How many propensities are ``extreme`` or ``clipped``, and each stratum's ``tilt``.
+    """How many propensities pass the ``extremes`` and the ``bounds``, and each stratum's tilt.
 
     The tilt is the factor on the odds that gives both arms the same total inverse-propensity
     weight, so that no level of the outcome can leak into their difference.
     """
 
+    extremes: tuple[float, float]
+    bounds: tuple[float, float]
     extreme: int
     clipped: int
     tilt: Array
@@ -64,7 +66,7 @@ class Survey:
         gap, against, favouring = sums
         root = np.sqrt(gap**2 + 4 * against * favouring)
         tilt = np.divide(gap + root, 2 * favouring, out=np.ones(strata), where=favouring > 0)
-        return cls(extreme=extreme, clipped=clipped, tilt=tilt)
+        return cls(extremes=extremes, bounds=bounds, extreme=extreme, clipped=clipped, tilt=tilt)
 
 
 def _survey(

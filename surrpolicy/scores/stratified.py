@@ -19,6 +19,7 @@ from surrpolicy.nuisance.strata import (
     within,
 )
 from surrpolicy.report import numbers
+from surrpolicy.scores.scorer import Scorer
 
 
 def find_strata(study: Study) -> Variable | None:
@@ -51,7 +52,13 @@ def comparable(study: Study, strata: Variable, *, trim: bool) -> tuple[Array, li
     return keep, [f"{finding}, and are left out: {listing(lone)}."]
 
 
-def with_stratum_levels(rows: Rows, known: Array | None) -> Rows:
+def score(rows: Rows, scorer: Scorer, *, known: bool) -> Rows:
+    """The rows with their scores. ``known`` says whether the propensity is."""
+    rows = _with_levels(rows, rows.gather(scorer.chance) if known else None)
+    return _with_residuals_within(rows.derive(scorer))
+
+
+def _with_levels(rows: Rows, known: Array | None) -> Rows:
     """The rows with each predicted outcome moved by what the others in its stratum show.
 
     ``known`` are the rows' known propensities. An estimated one is conditional on each stratum's
@@ -69,7 +76,7 @@ def with_stratum_levels(rows: Rows, known: Array | None) -> Rows:
     return rows.derive(partial(by_position, {expected("outcome"): means + level[:, None]}))
 
 
-def with_residuals_within(rows: Rows) -> Rows:
+def _with_residuals_within(rows: Rows) -> Rows:
     """The rows with residuals on the scale of the noise that a comparison within strata leaves."""
     block = whole(rows)
     size = np.bincount(block[STRATUM])[block[STRATUM]]

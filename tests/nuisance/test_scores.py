@@ -201,14 +201,31 @@ def test_many_faint_confounders_leave_no_bias_in_a_small_study(n, odds):
     assert abs(np.mean([average_effect(*study).estimate for study in studies])) < naive / 5
 
 
-def test_shared_slopes_are_least_squares_with_a_dummy_for_the_arm():
+@pytest.mark.parametrize("shared", [False, True])
+def test_unpenalised_slopes_are_least_squares(shared):
     _, data = many_controls(np.random.default_rng(0), 100, 3, 1)
-    matrix = sm.add_constant(data[["x0", "x1", "x2"]].to_numpy())
-    arms = [(matrix[rows], data["y"][rows]) for rows in (~data["a"], data["a"])]
-    gram, linear = np.array([[[x.T @ x for x, _ in arms]]]), np.array([[[y @ x for x, y in arms]]])
-    oracle = sm.OLS(data["y"], np.column_stack([matrix, data["a"]])).fit().params.to_numpy()
-    slopes = least_squares(gram[0], linear[0])
-    np.testing.assert_allclose(slopes, [[0, *oracle[1:4]]], atol=1e-5)
+    matrix, arms = sm.add_constant(data[["x0", "x1", "x2"]].to_numpy()), (~data["a"], data["a"])
+    gram = np.array([matrix[rows].T @ matrix[rows] for rows in arms])
+    linear = np.array([data["y"][rows] @ matrix[rows] for rows in arms])
+    pooled = sm.OLS(data["y"], np.column_stack([matrix, data["a"]])).fit().params.to_numpy()
+    design = sm.add_constant(matrix @ pooled[:4]) if shared else matrix
+    for coef, rows in zip(least_squares(gram, linear, shared=shared), arms, strict=True):
+        oracle = sm.OLS(data["y"][rows], design[rows]).fit()
+        np.testing.assert_allclose(matrix @ coef, oracle.predict(design), atol=1e-6)
+
+
+def test_too_few_rows_for_the_controls_are_refused_unless_the_propensity_is_known():
+    formula, data = many_controls(np.random.default_rng(0), 100, 60, 0)
+    with pytest.raises(PolicyError, match=r"too few to adjust.*60 columns.*propensity="):
+        average_effect(formula, data)
+    assert average_effect(formula, data, propensity=0.5).se < 0.5
+
+
+def test_a_small_arm_is_refused_only_if_it_is_unlike_the_other():
+    alike, unlike = (many_controls(np.random.default_rng(0), 400, 30, p, 0.08) for p in (0, 1.5))
+    assert average_effect(*alike).se < 0.4
+    with pytest.raises(PolicyError, match="too few to adjust"):
+        average_effect(*unlike)
 
 
 @pytest.mark.filterwarnings("ignore::surrpolicy.OverlapWarning")

@@ -1,23 +1,22 @@
-"""A high-dimensional fit as a rule."""
+"""A high-dimensional fit as a `PolicyRule`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from surrpolicy.core.rows import Array, Block
 from surrpolicy.data.matrix import Columns
-from surrpolicy.data.variables import Variable
-from surrpolicy.rules.learner import Rule
-from surrpolicy.rules.sieve.rule import SieveRule
+from surrpolicy.errors import PolicyError
+from surrpolicy.rules.rule import PolicyRule
 from surrpolicy.rules.sieve.terms import Axis, Sieve
 from surrpolicy.rules.wide.solvers import Learned
 from surrpolicy.rules.wide.terms import Terms
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class WideRule:
+class Function:
     """The three steps from a block of covariates to ``g``."""
 
     columns: Columns
@@ -25,12 +24,7 @@ class WideRule:
     learned: Learned
 
     def __call__(self, block: Block) -> Array:
-        return self.learned(self.terms(self.columns(block)))[:, None]
-
-    @property
-    def variables(self) -> Sequence[Variable]:
-        """The covariates."""
-        return self.columns.variables
+        return self.learned(self.terms(self.columns(block)))
 
     @property
     def names(self) -> list[str]:
@@ -40,20 +34,34 @@ class WideRule:
             names = [f"feature {j + 1}" for j in range(len(self.terms.unit))]
         return ["Intercept"] * self.terms.intercept + names
 
-    def describe(self, labels: tuple[Any, ...]) -> None:
-        """It has no short form."""
-
-    def using(self, learned: Learned) -> "WideRule":
-        """Another fit on the same terms, without the solver's account, which may hold rows."""
-        return replace(self, learned=replace(learned, detail=None))
-
-    def simplest(self) -> Rule:
-        """The same rule on a sieve, which can be saved, if it is linear in the covariates."""
+    def rule(self, labels: tuple[Any, Any]) -> PolicyRule:
+        """A plain rule if ``g`` is linear in the covariates, and otherwise an opaque one."""
+        sieve = linear_sieve(self.columns)
         if self.learned.coef is None or self.terms.features is not None:
-            return self.using(self.learned)
+            bare = Learned(coef=self.learned.coef, classifier=self.learned.classifier)
+            function = Function(columns=self.columns, terms=self.terms, learned=bare)
+            return OpaqueRule(sieve=sieve, coef=np.empty(0), labels=labels, function=function)
         line, first = self.terms.in_own_units(self.learned.coef), int(self.terms.intercept)
         coef = on_sieve(self.columns, line[:first].sum(), line[first:])
-        return SieveRule(sieve=linear_sieve(self.columns), coef=coef)
+        coef.flags.writeable = False
+        return PolicyRule(sieve=sieve, coef=coef, labels=labels)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class OpaqueRule(PolicyRule):
+    """A rule on random features, or a classifier. It pickles, but the rule file cannot hold it."""
+
+    function: Function
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Refuse."""
+        raise PolicyError(
+            "A rule file holds only sums of products of covariates, not random features or a "
+            "classifier. Keep this rule with pickle."
+        )
+
+    def _g(self, block: Block) -> Array:
+        return self.function(block)
 
 
 def linear_sieve(columns: Columns) -> Sieve:
