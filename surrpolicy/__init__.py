@@ -5,13 +5,13 @@ from surrpolicy.core.losses import Loss
 from surrpolicy.errors import ConvergenceWarning, OverlapWarning, PolicyError, SeparationWarning
 from surrpolicy.formula.legendre import legendre
 from surrpolicy.models.decisions import cost_sensitive, maxscore, utility
-from surrpolicy.models.highdim import highdim_policy
-from surrpolicy.models.highdim_model import HighDimModel
+from surrpolicy.models.highdim import HighDimModel, highdim_policy
 from surrpolicy.models.model import PolicyModel
 from surrpolicy.models.welfare import policy
 from surrpolicy.results.bands import Band
 from surrpolicy.results.benchmark_tests import BenchmarkTest
 from surrpolicy.results.comparison import compare
+from surrpolicy.results.evaluated import RuleResults
 from surrpolicy.results.policy_results import PolicyResults
 from surrpolicy.results.value import ValueInterval
 from surrpolicy.results.wide import HighDimResults
@@ -31,6 +31,7 @@ __all__ = [
     "PolicyModel",
     "PolicyResults",
     "PolicyRule",
+    "RuleResults",
     "SeparationWarning",
     "ValueInterval",
     "bounds",

@@ -36,12 +36,6 @@ def means(rows: Rows, scores: PerRow) -> Means:
     return Means(estimate=centre + shift, covariance=covariance, dof=degrees_of_freedom(rows))
 
 
-def variance_slopes(rows: Rows, scores: PerRow, estimate: Array) -> list[float]:
-    """How fast each mean's variance rises with the mean, if the units are tilted to move it."""
-    second, third = rows.sum(partial(_powers, scores, estimate))
-    return (third / np.where(second > 0, second, np.inf) / rows.n).tolist()
-
-
 def degrees_of_freedom(rows: Rows) -> float:
     """One less than the effective number of clusters, or infinity without clusters."""
     if "cluster" not in rows.sample:
@@ -67,12 +61,6 @@ def _moments(scores: PerRow, centre: Array, n: int, block: Block) -> Sums:
         inflation = n / (n - mass)
         errors, mass = errors * inflation[:, None], mass * inflation
     return total, errors.T @ errors, mass @ errors, mass @ mass
-
-
-def _powers(scores: PerRow, centre: Array, block: Block) -> Sums:
-    errors = by_unit(block, weighted(block, scores(block) - centre))
-    squares = errors**2
-    return squares.sum(axis=0), np.einsum("ij,ij->j", squares, errors)
 
 
 def _squared_masses(block: Block) -> Sums:

@@ -1,6 +1,6 @@
 """Newton-Raphson with a line search, on the orthonormal columns ``block["design"]``."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
@@ -31,6 +31,20 @@ class Solution:
     hessian: Array
     flat: Array
     converged: bool
+    penalty: Array | None = None
+
+    @property
+    def effective_terms(self) -> float:
+        """The number of coefficients, less what the penalty takes."""
+        taken = 0 if self.penalty is None else np.trace(invert(self.hessian) @ self.penalty)
+        return float(len(self.coef) - taken)
+
+    def under(self, penalty: Array) -> "Solution":
+        """The minimum under another penalty, to one Newton step."""
+        change = penalty - (0 if self.penalty is None else self.penalty)
+        hessian = self.hessian + change
+        coef = self.coef - invert(hessian) @ change @ self.coef
+        return replace(self, coef=coef, hessian=hessian, penalty=penalty)
 
 
 def minimise(
@@ -42,7 +56,7 @@ def minimise(
     are flat, at ``|g|`` near 25, and converges in the others.
     """
     size = rows.sample["design"].shape[1]
-    penalty = np.zeros((size, size)) if penalty is None else penalty
+    given, penalty = penalty, np.zeros((size, size)) if penalty is None else penalty
     if start is None:
         start = _warm_start(rows, objective, penalty)
     curvature_scale, loss_scale = _scales(rows, objective)
@@ -70,7 +84,9 @@ def minimise(
         else:
             break
         coef, (value, slope, hessian) = coef + length * step, trial
-    return Solution(coef=coef, hessian=hessian, flat=axes[:, ~firm], converged=bool(converged))
+    return Solution(
+        coef=coef, hessian=hessian, flat=axes[:, ~firm], converged=bool(converged), penalty=given
+    )
 
 
 def expand(rows: Rows, objective: Objective, coef: Array) -> Sums:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from surrpolicy.core.rows import Array
-from surrpolicy.core.student import critical_value
 from surrpolicy.core.threads import single_threaded_blas
+from surrpolicy.evaluation.value import critical_value
 
 DRAWS = 10_000
 _POINTS_AT_ONCE = 16

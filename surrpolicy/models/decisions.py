@@ -9,7 +9,8 @@ from surrpolicy.core.losses import Loss
 from surrpolicy.data.arms import ArmChoice
 from surrpolicy.data.request import Request
 from surrpolicy.errors import PolicyError
-from surrpolicy.models.model import PolicyModel, RuleOptions
+from surrpolicy.models.model import PolicyModel
+from surrpolicy.models.rule_options import RuleOptions
 from surrpolicy.report import vocabulary
 from surrpolicy.rules.sieve.design import K
 from surrpolicy.scores import observed
@@ -22,8 +23,9 @@ def maxscore(
     formula: str,
     data: Any = None,
     *,
+    rule: Any = "smooth",
     loss: str | Loss = "logistic",
-    k: K = 3,
+    k: K | None = None,
     interactions: int | None = None,
     budget: float | None = None,
     weights: Any = None,
@@ -58,9 +60,8 @@ def maxscore(
         labels=(arms.control, arms.treated),
         payoffs=observed.correct_predictions,
     )
-    return PolicyModel(
-        formula, study, problem, RuleOptions(loss, k, interactions, budget, covariates.interactions)
-    )
+    options = RuleOptions(rule, loss, k, interactions, budget)
+    return options.model(formula, study, problem, covariates)
 
 
 def utility(
@@ -68,8 +69,9 @@ def utility(
     data: Any = None,
     payoff: Mapping[tuple[int, int], Any] | None = None,
     *,
+    rule: Any = "smooth",
     loss: str | Loss = "logistic",
-    k: K = 3,
+    k: K | None = None,
     interactions: int | None = None,
     budget: float | None = None,
     weights: Any = None,
@@ -126,17 +128,17 @@ def utility(
             observed.cutoff_note(table, study.rows),
         ),
     )
-    return PolicyModel(
-        formula, study, problem, RuleOptions(loss, k, interactions, budget, covariates.interactions)
-    )
+    options = RuleOptions(rule, loss, k, interactions, budget)
+    return options.model(formula, study, problem, covariates)
 
 
 def cost_sensitive(
     formula: str,
     data: Any = None,
     *,
+    rule: Any = "smooth",
     loss: str | Loss = "logistic",
-    k: K = 3,
+    k: K | None = None,
     interactions: int | None = None,
     budget: float | None = None,
     weights: Any = None,
@@ -170,9 +172,8 @@ def cost_sensitive(
         response=left,
         vocabulary=vocabulary.COSTS,
         labels=(0, 1),
-        payoffs=observed.avoided_costs(study.rows.sample),
+        payoffs=observed.avoided_costs,
         notes=(f"Acting costs {acting.name}, and not acting {refraining.name}.",),
     )
-    return PolicyModel(
-        formula, study, problem, RuleOptions(loss, k, interactions, budget, covariates.interactions)
-    )
+    options = RuleOptions(rule, loss, k, interactions, budget)
+    return options.model(formula, study, problem, covariates)

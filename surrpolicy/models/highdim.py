@@ -7,9 +7,28 @@ from typing import Any, Literal
 from surrpolicy.data.request import Request, is_dask
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.dot import Part, expand_parts
-from surrpolicy.models.highdim_model import HighDimModel
+from surrpolicy.models.model import PolicyModel
 from surrpolicy.models.welfare import SHAPE, WelfareOptions
+from surrpolicy.results.wide import HighDimResults
+from surrpolicy.rules.wide.learner import WideLearner
 from surrpolicy.rules.wide.options import SolverOptions
+from surrpolicy.scores.problem import FitOptions, Method, check_study
+
+_FOLDS, _MANY_CLUSTERS = 10, 100
+
+
+class HighDimModel(PolicyModel):
+    """A `PolicyModel` whose ``fit`` returns `HighDimResults`."""
+
+    _results = HighDimResults
+
+    def _options(
+        self, method: Method, folds: int | None, repeats: int, seed: int, n_jobs: int | None
+    ) -> FitOptions:
+        # Rows are scarce here, so the nuisances are given more of them.
+        if folds is None and (self._study.clusters or _MANY_CLUSTERS) >= _MANY_CLUSTERS:
+            folds = _FOLDS
+        return super()._options(method, folds, repeats, seed, n_jobs)
 
 
 def highdim_policy(
@@ -139,7 +158,10 @@ def highdim_policy(
     ]
     covariates = expand_parts(parts, request.frame.columns, taken)
     study, problem = welfare.read(request, outcome, treatment, *covariates)
-    return HighDimModel(formula, study, replace(problem, wide=True), options)
+    learner = WideLearner(options)
+    check_study(study)
+    learner.check(study)
+    return HighDimModel(formula, study, replace(problem, wide=True), learner, None)
 
 
 def _column_of(option: Any) -> Hashable:

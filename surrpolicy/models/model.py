@@ -1,50 +1,37 @@
-"""The model behind every front door that fits a sieve."""
+"""The model behind every front door."""
 
 from copy import copy
-from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
+from typing import Any, ClassVar
 
 import numpy as np
 
-from surrpolicy.core import losses
-from surrpolicy.core.rows import Block, Rows, Sums
-from surrpolicy.core.threads import single_threaded_blas
-from surrpolicy.data.redundancy import redundant
+from surrpolicy.core.means import degrees_of_freedom
+from surrpolicy.core.rows import Block, Sums
 from surrpolicy.data.study import Study
-from surrpolicy.errors import ConvergenceWarning, PolicyError, SeparationWarning, warn
-from surrpolicy.paper.fit import Published, fit_published
+from surrpolicy.errors import PolicyError
+from surrpolicy.evaluation.actions import Actions, Chosen
+from surrpolicy.evaluation.evaluation import Candidate, Evaluation
+from surrpolicy.paper.fit import PaperLearner
 from surrpolicy.report import numbers
-from surrpolicy.results.base import Record
+from surrpolicy.results.base import ACTION, Record
+from surrpolicy.results.evaluated import NEW_ROWS, RuleResults
+from surrpolicy.results.given import Given
+from surrpolicy.results.learning import Learning, decisions
 from surrpolicy.results.policy_results import PolicyResults
-from surrpolicy.rules.sieve.budget import SPARE_FROM_TIES
-from surrpolicy.rules.sieve.design import (
-    ROWS_PER_TERM,
-    Design,
-    K,
-    check_sieve_options,
-    choose_sieve,
-)
-from surrpolicy.rules.sieve.fit import Curve, fit_calibrated
-from surrpolicy.rules.sieve.leave_out import acting_mass
-from surrpolicy.scores.problem import FitOptions, Method, Problem, check_study, study_notes
-from surrpolicy.scores.scores import Scores, gain
-from surrpolicy.scores.twins import with_sampling_odds
+from surrpolicy.rules.learner import Learner, Task, informative
+from surrpolicy.rules.sieve.learner import SieveLearner
+from surrpolicy.scores.noise import noise_of
+from surrpolicy.scores.problem import FitOptions, Method, Problem, study_notes
+from surrpolicy.scores.scores import Scores, gains
 
-
-@dataclass(frozen=True, eq=False)
-class RuleOptions:
-    """The options that shape the rule. ``spelled_out`` are the formula's own interactions."""
-
-    loss: str | losses.Loss
-    k: K
-    interactions: int | None
-    budget: float | None
-    spelled_out: tuple[frozenset[str], ...]
+# A share of the rows. Less than this may go unspent without any ties, just by rounding.
+_SPARE_FROM_TIES = 0.01
 
 
 class PolicyModel:
-    """A checked specification with its data. `fit` leaves it unchanged.
+    """A checked specification with its data. `fit` and `evaluate` leave it unchanged.
 
     Attributes
     ----------
@@ -52,26 +39,29 @@ class PolicyModel:
         As in statsmodels.
     """
 
-    def __init__(self, formula: str, study: Study, problem: Problem, rule: RuleOptions) -> None:
-        check_sieve_options(rule.k, rule.interactions, [variable.name for variable in study.policy])
-        budget = rule.budget
+    _results: ClassVar[type[PolicyResults]] = PolicyResults
+
+    def __init__(
+        self, formula: str, study: Study, problem: Problem, learner: Learner, budget: float | None
+    ) -> None:
         if budget is not None and (
             isinstance(budget, bool) or not isinstance(budget, Real) or not 0 < budget <= 1
         ):
             raise PolicyError(
                 f"budget={budget!r} must be a share above 0 and at most 1, such as 0.3."
             )
-        check_study(study)
-        self.formula = formula
-        self.endog_names = problem.response
-        self._study, self._problem, self._rule = study, problem, replace(rule, k=copy(rule.k))
-        self._loss_name, self._loss = losses.resolve(rule.loss)
-        self._design, self._left_out = self._choose_design(study)
+        self.formula, self.endog_names = formula, problem.response
+        self._study, self._problem, self._learner = study, problem, learner
+        self._budget = None if budget is None else float(budget)
 
     @property
     def exog_names(self) -> list[str]:
-        """The names of the terms of ``g``."""
-        return self._design.sieve.in_data_units()[0]
+        """The names of the terms of ``g``, or for other kinds of rule those of the covariates."""
+        study = self._study
+        variables, _ = informative(study.policy, study.rows)
+        if not isinstance(self._learner, SieveLearner):
+            return [variable.name for variable in variables]
+        return self._learner.design(study, study.rows, variables).sieve.in_data_units()[0]
 
     def fit(
         self,
@@ -89,139 +79,126 @@ class PolicyModel:
             ``"paper"`` follows Liu, Liu, Sasaki and Wan to the letter. Its tests reject too often
             when effects are small.
         folds : int, optional
-            Cross-fitting folds: by default 5, or 2 for ``"paper"``.
+            Cross-fitting folds: by default 5, 2 for ``"paper"``, and for `highdim_policy` 10
+            unless there are under 100 clusters.
         repeats : int, default 1
             The number of splits over which each row's scores are averaged.
         seed : int, default 0
-            Drives the folds, the bootstraps, and any estimator whose ``random_state`` is unset.
+            Drives the folds, the held-out decisions, the bands, and any estimator whose
+            ``random_state`` is unset.
         n_jobs : int, optional
             Threads. By default large data uses the machine's cores, up to eight.
         """
-        options = FitOptions(method=method, folds=folds, repeats=repeats, seed=seed, n_jobs=n_jobs)
-        if options.published and (self._rule.budget is not None or self._design.tuned):
-            raise PolicyError("The paper has no budget= or k='auto'. Use method='calibrated'.")
-        scored = self._problem.score(self._study, options)
-        if not gain(scored.rows.sample).any() and not scored.rows.sum(_count_gains)[0]:
+        options = self._options(method, folds, repeats, seed, n_jobs)
+        model = self
+        if options.published:
+            model = copy(self)
+            model._learner = PaperLearner.of(self._learner, self._budget, options.fold_count)
+        scores = self._problem.score(self._study, options)
+        if not gains(scores.rows.sample).any() and not scores.rows.sum(_count_gains)[0]:
             raise PolicyError("Both actions pay the same on every row, so no rule beats another.")
-        same = scored.study is self._study
-        design, left_out = (
-            (self._design, self._left_out) if same else self._choose_design(scored.study)
+        variables, left_out = informative(scores.study.policy, scores.rows)
+        noise = noise_of(scores)
+        task = Task(scores=scores, noise=noise, variables=variables, budget=self._budget, seed=seed)
+        fit = model._learner.learn(task)
+        rows = scores.rows.derive(partial(decisions, ACTION, fit.rule))
+        evaluation = Evaluation(rows=rows, noise=noise, dof=degrees_of_freedom(rows))
+        notes = [*self._budget_notes(evaluation, len(scores.labels), fit.price), *left_out]
+        return self._results(
+            model=model,
+            _record=self._record(scores, evaluation, options, self._budget, notes),
+            _candidate=Candidate(name="learned rule", actions=Chosen(ACTION, len(scores.labels))),
+            _learning=Learning(learner=model._learner, task=task, fit=fit),
         )
-        rows = design.on(with_sampling_odds(scored.rows))
-        curve = self._fit_curve(rows, scored, design, options)
-        record = Record(
-            study=scored.study,
-            rows=rows.derive(curve.decisions).without("design"),
-            vocabulary=self._problem.vocabulary,
-            labels=self._problem.labels,
-            method=method,
-            seed=seed,
-            budget=self._rule.budget,
-            price=curve.price,
-            notes=(*scored.notes, *study_notes(scored.study)),
-        )
-        notes = (
-            self._how(options, design, curve),
-            *self._budget_notes(rows, curve),
-            *left_out,
-            *_hazards(curve),
-        )
-        return PolicyResults(
-            model=self,
-            _record=record,
-            _design=design,
-            _curve=curve,
-            _fit_notes=notes,
-            _bounds=scored.nuisances.bounds if scored.nuisances else None,
-        )
+
+    def evaluate(
+        self,
+        rule: Any,
+        folds: int | None = None,
+        repeats: int = 1,
+        seed: int = 0,
+        n_jobs: int | None = None,
+    ) -> RuleResults:
+        """Judge a given rule on this model's rows, learning none.
+
+        Parameters
+        ----------
+        rule : PolicyRule or benchmark
+            A rule that was not chosen on these rows. If it was learned under a budget, or the model
+            has one, ``"random"`` treats the same share as it does.
+        folds, repeats, seed, n_jobs
+            As for `fit`.
+
+        Examples
+        --------
+        >>> from surrpolicy import datasets, policy
+        >>> first, second = (datasets.job_training(seed=seed) for seed in (0, 1))
+        >>> rule = policy("y ~ a | edu + earn", first, cost=774).fit().rule
+        >>> judged = policy("y ~ a | edu + earn", second, cost=774).evaluate(rule)
+        >>> judged.value_ci(relative_to="everyone").lower > 0
+        True
+        """
+        options = self._options("calibrated", folds, repeats, seed, n_jobs)
+        rule = rule.rule if isinstance(rule, PolicyResults) else rule
+        scores, words = self._problem.score(self._study, options), self._problem.vocabulary
+        given = Given.read(scores, scores.rows, rule, "given", words, self._budget)
+        candidate = given.independent(NEW_ROWS)
+        rows = given.rows.derive(partial(_chances, candidate.actions))
+        evaluation = Evaluation(rows=rows, noise=noise_of(scores), dof=degrees_of_freedom(rows))
+        share = None
+        if self._budget is not None or getattr(rule, "budget", None) is not None:
+            share = float(evaluation.shares(candidate.actions).sum())
+        record = self._record(scores, evaluation, options, share, [])
+        return RuleResults(model=self, _record=record, _candidate=candidate)
 
     def __repr__(self) -> str:
-        return f"<PolicyModel: {self.formula}, {self._study.rows.n:,} rows. Call fit().>"
+        formula = self.formula if len(self.formula) < 80 else f"{self.formula[:76]} ..."
+        return f"<{type(self).__name__}: {formula}, {self._study.rows.n:,} rows. Call fit().>"
 
-    @single_threaded_blas
-    def _choose_design(self, study: Study) -> tuple[Design, list[str]]:
-        dropped = redundant(study.policy, study.rows)
-        sieve = choose_sieve(
-            [variable for variable in study.policy if variable.name not in dropped],
-            study.rows.sample,
-            k=self._rule.k,
-            interactions=self._rule.interactions,
-            spelled_out=self._rule.spelled_out,
-            capacity=_capacity(study),
+    def _options(
+        self, method: Method, folds: int | None, repeats: int, seed: int, n_jobs: int | None
+    ) -> FitOptions:
+        return FitOptions(method=method, folds=folds, repeats=repeats, seed=seed, n_jobs=n_jobs)
+
+    def _record(
+        self,
+        scores: Scores,
+        evaluation: Evaluation,
+        options: FitOptions,
+        budget: float | None,
+        notes: list[str],
+    ) -> Record:
+        return Record(
+            scores=scores,
+            evaluation=evaluation,
+            vocabulary=self._problem.vocabulary,
+            method=options.method,
+            seed=options.seed,
+            budget=budget,
+            notes=(*notes, *scores.notes, *study_notes(scores.study)),
         )
-        design = Design.of(sieve, study.rows, tuned=self._rule.k == "auto")
-        names = [f"{name} ({reason})" for name, reason in dropped.items()] + list(design.left_out)
-        more = f" and {len(names) - 6} more" if len(names) > 6 else ""
-        notes = [f"Redundant and left out: {', '.join(names[:6])}{more}."] * bool(names)
-        for axis in sieve.axes:
-            if axis.knots and (ends := (axis.knots[0], axis.knots[-1])) != (
-                axis.variable.low,
-                axis.variable.high,
-            ):
-                low, high = map(numbers.number, ends)
-                notes.append(f"Outliers of {axis.variable.name} are held within {low} to {high}.")
-        return design, notes
 
-    @single_threaded_blas
-    def _fit_curve(self, rows: Rows, scored: Scores, design: Design, options: FitOptions) -> Curve:
-        if options.published:
-            return fit_published(
-                rows, Published(loss=self._loss, origin=scored.origin), options.fold_count
-            )
-        return fit_calibrated(rows, self._loss, budget=self._rule.budget, roughness=design.tuning())
-
-    def _how(self, options: FitOptions, design: Design, curve: Curve) -> str:
-        method = "Calibrated method"
-        if options.published:
-            method = (
-                "The paper's method, for replication (it overstates gains when effects are small)"
-            )
-        terms = f"{len(curve.coef)} terms" if len(curve.coef) > 1 else "1 term"
-        if design.tuned:
-            terms = f"{curve.effective_terms:.1f} effective terms of {len(curve.coef)}"
-        return f"{method}, {self._loss_name} loss, k={self._rule.k} ({terms}), seed {options.seed}."
-
-    def _budget_notes(self, rows: Rows, curve: Curve) -> list[str]:
-        if (budget := self._rule.budget) is None:
+    def _budget_notes(self, evaluation: Evaluation, actions: int, price: float) -> list[str]:
+        if self._budget is None:
             return []
-        if not curve.price:
-            return [f"The budget of {numbers.percent(budget)} does not bind."]
-        notes = [
-            f"The budget of {numbers.percent(budget)} binds, at a shadow price of "
-            f"{numbers.number(curve.price)}."
-        ]
-        spare = budget - rows.sum(partial(acting_mass, curve.coef))[0] / rows.n
-        ties = (
-            "Rows that tie at its edge are all left out; a lottery among them could use the other "
-            f"{numbers.percent(spare)}."
-        )
-        return notes + [ties] * int(spare > SPARE_FROM_TIES)
-
-
-def _capacity(study: Study) -> tuple[int, str]:
-    n, arms = study.rows.n, study.coding.arms
-    limits = [(n // ROWS_PER_TERM, f"{n:,} rows")]
-    if study.clusters is not None:
-        limits.append((study.clusters - 1, f"{study.clusters:,} clusters"))
-    if arms is not None and "outcome" in study.rows.sample:
-        smaller = min(arms.n_treated, arms.n_control)
-        limits.append((smaller, f"the {smaller:,} rows in the smaller arm of {arms.column!r}"))
-    return min(limits)
+        budget = f"The budget of {numbers.percent(self._budget)}"
+        spare = self._budget - evaluation.shares(Chosen(ACTION, actions)).sum()
+        if spare < -1e-9:
+            raise PolicyError(f"{budget} is exceeded by {type(self._learner).__name__}'s rule.")
+        if not price:
+            return [f"{budget} does not bind."]
+        notes = [f"{budget} binds, at a shadow price of {numbers.number(price)}."]
+        if spare > _SPARE_FROM_TIES:
+            notes.append(
+                "Rows that tie at its edge are all left out; a lottery among them could use the "
+                f"other {numbers.percent(spare)}."
+            )
+        return notes
 
 
 def _count_gains(block: Block) -> Sums:
-    return (np.count_nonzero(gain(block)),)
+    return (np.count_nonzero(gains(block)),)
 
 
-def _hazards(curve: Curve) -> list[str]:
-    notes = []
-    if curve.flat.size:
-        notes.append(
-            "The rows are separated: in some region one action wins on every row. The rule is "
-            "usable, but has no standard errors or band there."
-        )
-        warn(notes[-1], SeparationWarning)
-    if not curve.converged:
-        notes.append("The solver did not converge. Lower k, or use another loss.")
-        warn(notes[-1], ConvergenceWarning)
-    return notes
+def _chances(actions: Actions, block: Block) -> Block:
+    return {ACTION: actions(block)[:, 0]}

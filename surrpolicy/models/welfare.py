@@ -11,7 +11,8 @@ from surrpolicy.data.request import Request
 from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.split import Covariates
-from surrpolicy.models.model import PolicyModel, RuleOptions
+from surrpolicy.models.model import PolicyModel
+from surrpolicy.models.rule_options import RuleOptions
 from surrpolicy.nuisance.estimators import check_estimator
 from surrpolicy.rules.sieve.design import K
 from surrpolicy.scores.doubly_robust import Welfare
@@ -24,8 +25,9 @@ def policy(
     formula: str,
     data: Any = None,
     *,
+    rule: Any = "smooth",
     loss: str | Loss = "logistic",
-    k: K = 3,
+    k: K | None = None,
     interactions: int | None = None,
     cost: Any = 0,
     budget: float | None = None,
@@ -51,11 +53,13 @@ def policy(
         covariates. The optional controls help only to estimate outcomes and propensities.
     data : DataFrame, optional
         A pandas or Dask frame. Without it, names are the caller's variables.
+    rule : "smooth" or Learner, default "smooth"
+        The kind of rule. ``loss``, ``k`` and ``interactions`` belong to the smooth one.
     loss : {"logistic", "exponential", "squared"} or Loss, default "logistic"
         The surrogate for the 0-1 loss.
-    k : int, dict, "linear" or "auto", default 3
+    k : "auto", int, dict or "linear", optional
         Polynomials per covariate, of degree 0 to ``k - 1``; a dict sets it by covariate.
-        ``"auto"`` lets the data choose the smoothness.
+        ``"auto"``, the default, lets the data choose the smoothness. The paper's method takes 3.
     interactions : int, optional
         The most covariates in one term. By default all of them up to three covariates, pairs
         beyond that, and none for ``k="linear"``.
@@ -109,8 +113,8 @@ def policy(
         missing=missing,
     )
     study, problem = options.read(request, outcome, treatment, covariates, *controls)
-    rule = RuleOptions(loss, k, interactions, budget, covariates.interactions)
-    return PolicyModel(formula, study, problem, rule)
+    kind = RuleOptions(rule, loss, k, interactions, budget)
+    return kind.model(formula, study, problem, covariates)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

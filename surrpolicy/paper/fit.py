@@ -6,8 +6,14 @@ import numpy as np
 
 from surrpolicy.core.losses import Surrogate, Terms
 from surrpolicy.core.newton import Solution, expand, minimise
-from surrpolicy.core.rows import Array, Block, Rows, weighted
-from surrpolicy.rules.sieve.fit import Curve, with_sandwich
+from surrpolicy.core.rows import Array, Block, weighted
+from surrpolicy.core.threads import single_threaded_blas
+from surrpolicy.errors import PolicyError
+from surrpolicy.rules.learner import Learner, Task
+from surrpolicy.rules.sieve.design import Design
+from surrpolicy.rules.sieve.estimate import Estimate
+from surrpolicy.rules.sieve.fit import Minimum
+from surrpolicy.rules.sieve.learner import SieveLearner
 from surrpolicy.scores.scores import payoffs
 
 
@@ -34,18 +40,47 @@ class Published:
         )
 
 
-def fit_published(rows: Rows, objective: Published, folds: int) -> Curve:
-    """The mean of the fold-wise fits (5.1), with the sandwich (5.10) and (5.11)."""
-    fits = [minimise(rows, replace(objective, fold=fold)) for fold in range(folds)]
-    coef = np.mean([fit.coef for fit in fits], axis=0)
-    whole = objective
-    if "whole_payoffs" in rows.sample:
-        whole = replace(objective, whole_sample=True)
-    solution = Solution(
-        coef=coef,
-        hessian=expand(rows, whole, coef)[2],
-        flat=np.hstack([fit.flat for fit in fits]),
-        converged=all(fit.converged for fit in fits),
-    )
-    curve = with_sandwich(rows, whole, solution, None, corrected=False)
-    return replace(curve, leave_out=replace(curve.leave_out, objective=objective))
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PaperLearner(SieveLearner):
+    """The sieve, fitted on each of ``folds`` with the paper's weights."""
+
+    folds: int
+
+    @classmethod
+    def of(cls, learner: Learner, budget: float | None, folds: int) -> "PaperLearner":
+        """The paper's counterpart of a learner, if it has one."""
+        if not isinstance(learner, SieveLearner):
+            raise PolicyError(
+                "method='paper' values a sieve on the rows that chose it, which means nothing for "
+                "this kind of rule. Leave method= out."
+            )
+        if budget is not None or learner.k == "auto":
+            raise PolicyError("The paper has no budget= or k='auto'. Use method='calibrated'.")
+        return cls(**vars(replace(learner, k=3 if learner.k is None else learner.k)), folds=folds)
+
+    @property
+    def method(self) -> str:
+        """The method, in the summary's words."""
+        return "The paper's method, for replication (it overstates gains when effects are small)"
+
+    @single_threaded_blas
+    def minimise(self, task: Task, design: Design) -> Minimum:
+        """The mean of the fold-wise fits (5.1), with the sandwich (5.10) and (5.11)."""
+        rows = design.on(task.rows)
+        objective = Published(loss=self.loss, origin=task.scores.origin)
+        fits = [minimise(rows, replace(objective, fold=fold)) for fold in range(self.folds)]
+        coef = np.mean([fit.coef for fit in fits], axis=0)
+        whole = replace(objective, whole_sample=task.scores.nuisances is not None)
+        solution = Solution(
+            coef=coef,
+            hessian=expand(rows, whole, coef)[2],
+            flat=np.hstack([fit.flat for fit in fits]),
+            converged=all(fit.converged for fit in fits),
+        )
+        estimate = Estimate.of(rows, whole, solution, leverage=False)
+        return Minimum(
+            objective=objective,
+            solution=solution,
+            bold=solution,
+            estimate=estimate.with_exact_fits_flat(rows, whole),
+        )

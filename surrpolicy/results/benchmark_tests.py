@@ -22,7 +22,7 @@ _TRUST = (
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class BenchmarkTest(Table):
-    """Whether the learned rule is worth more than a benchmark.
+    """Whether a rule is worth more than a benchmark.
 
     Attributes
     ----------
@@ -38,6 +38,7 @@ class BenchmarkTest(Table):
     (True, ['calibrated', 'published'])
     """
 
+    rule: str
     benchmark: str
     gain: float
     se: float
@@ -104,6 +105,10 @@ class BenchmarkTests(Table):
         return _layout(self.tests)
 
 
+def _subject(rule: str) -> str:
+    return f"The {rule}" if rule.endswith("rule") else f'The rule "{rule}"'
+
+
 def _layout(tests: Sequence[BenchmarkTest]) -> Layout:
     write = Precision.of([test.se or test.gain for test in tests], 2)
     rows = [
@@ -122,4 +127,6 @@ def _layout(tests: Sequence[BenchmarkTest]) -> Layout:
         rows=rows,
     )
     notes = [_MEANING, _TRUST][: len(kinds)]
-    return Layout(title="The learned rule against benchmarks", panels=[panel], notes=notes)
+    return Layout(
+        title=f"{_subject(tests[0].rule)} against benchmarks", panels=[panel], notes=notes
+    )

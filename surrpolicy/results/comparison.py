@@ -11,8 +11,8 @@ from surrpolicy.report import numbers
 from surrpolicy.report.layout import INDENT
 from surrpolicy.report.tables import Layout, Panel, Table
 from surrpolicy.report.vocabulary import NET, sentence_case
-from surrpolicy.results.base import ValueResults
-from surrpolicy.results.value import BRACKET_NOTE, SIDES, precision
+from surrpolicy.results.evaluated import RuleResults
+from surrpolicy.results.value import SIDES, precision
 
 Name = tuple[str, str]
 _METHODS = {"calibrated": "calibrated", "paper": "published"}
@@ -35,7 +35,7 @@ class Comparison(Table):
 
 
 def compare(
-    results: Sequence[ValueResults],
+    results: Sequence[RuleResults],
     names: Sequence[str | tuple[str, str]] | None = None,
     *,
     table: str = "summary",
@@ -65,7 +65,7 @@ def compare(
     if (
         not isinstance(results, Sequence)
         or not results
-        or not all(isinstance(r, ValueResults) for r in results)
+        or not all(isinstance(r, RuleResults) for r in results)
     ):
         raise PolicyError("compare takes a list of results, each from a model's fit().")
     names = [f"({i + 1})" for i in range(len(results))] if names is None else names
@@ -84,20 +84,20 @@ def _keys(fits: Mapping[Name, Any]) -> list[Any]:
     return list(fits) if any(group for group, _ in fits) else [name for _, name in fits]
 
 
-def _gain_note(fits: Mapping[Name, ValueResults]) -> str:
+def _gain_note(fits: Mapping[Name, RuleResults]) -> str:
     gains = sorted({result._record.vocabulary.gain for result in fits.values()}, key=len)
     if len({gain.removesuffix(NET) for gain in gains}) == 1:
         return f"A gain is the {gains[-1]}."
     return "Each gain is in the units of its own fit's outcome."
 
 
-def _budget_note(fits: Mapping[Name, ValueResults]) -> list[str]:
+def _budget_note(fits: Mapping[Name, RuleResults]) -> list[str]:
     return ["With a budget, random means at the budget's share."] * any(
         r._record.budget for r in fits.values()
     )
 
 
-def _summary(fits: Mapping[Name, ValueResults], alpha: float) -> tuple[pd.DataFrame, Layout]:
+def _summary(fits: Mapping[Name, RuleResults], alpha: float) -> tuple[pd.DataFrame, Layout]:
     figures, cells = [], []
     for result in fits.values():
         headline = result._headline(alpha)[:2]
@@ -130,7 +130,7 @@ def _summary(fits: Mapping[Name, ValueResults], alpha: float) -> tuple[pd.DataFr
     )
 
 
-def _values(fits: Mapping[Name, ValueResults], alpha: float) -> tuple[pd.DataFrame, Layout]:
+def _values(fits: Mapping[Name, RuleResults], alpha: float) -> tuple[pd.DataFrame, Layout]:
     tables, rows, previous = [result.value_table(alpha) for result in fits.values()], [], ""
     for (group, name), table in zip(fits, tables, strict=True):
         rows += [[group, *[""] * 4]] * (group != previous)
@@ -141,8 +141,8 @@ def _values(fits: Mapping[Name, ValueResults], alpha: float) -> tuple[pd.DataFra
         previous = group
     words = next(iter(fits.values()))._record.vocabulary
     header = ["", "", "Learned rule", sentence_case(words.everyone), "Random"]
-    bracketed = any(table.intervals[0]._value.bracketed for table in tables)
-    notes = [_gain_note(fits), *[BRACKET_NOTE] * bracketed, *_budget_note(fits)]
+    covers = {note for table in tables for note in table.intervals[0].notes()}
+    notes = [_gain_note(fits), *sorted(covers, key=len)[:1], *_budget_note(fits)]
     layout = Layout(
         title=f'Gains over "{words.nobody}"',
         panels=[Panel(header=header, rows=rows, labels=2)],
@@ -151,7 +151,7 @@ def _values(fits: Mapping[Name, ValueResults], alpha: float) -> tuple[pd.DataFra
     return pd.concat([table.frame for table in tables], keys=_keys(fits)), layout
 
 
-def _tests(fits: Mapping[Name, ValueResults], alpha: float) -> tuple[pd.DataFrame, Layout]:
+def _tests(fits: Mapping[Name, RuleResults], alpha: float) -> tuple[pd.DataFrame, Layout]:
     tests = {name: result.test_against(["everyone", "random"]) for name, result in fits.items()}
     groups, names = (list(dict.fromkeys(part)) for part in zip(*fits, strict=True))
     rows = []

@@ -1,36 +1,36 @@
 """What ``fit`` returns."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
-from surrpolicy.core.rows import Array, Rows, extend
-from surrpolicy.data.benchmarks import Benchmark
-from surrpolicy.data.new_data import Grid, read_covariates
-from surrpolicy.errors import PolicyError, check_alpha, check_choice
-from surrpolicy.report.vocabulary import sentence_case
-from surrpolicy.results.bands import Band, DecisionMap, GainCurve, band_frame
-from surrpolicy.results.coefficients import SieveResults
+from surrpolicy.core.rows import Rows
+from surrpolicy.errors import check_alpha
+from surrpolicy.evaluation import gain_curve
+from surrpolicy.evaluation.evaluation import Candidate
+from surrpolicy.results.bands import Band, DecisionMap, GainCurve
+from surrpolicy.results.base import UnavailableError
 from surrpolicy.results.describe import Profile
-from surrpolicy.results.diagnostics import Diagnostics
-from surrpolicy.results.summary import Summary
+from surrpolicy.results.evaluated import RuleResults
+from surrpolicy.results.given import Given
+from surrpolicy.results.learning import Learning
+from surrpolicy.results.sieve import SieveExtras
+from surrpolicy.results.summary import Coefficients, Details
+from surrpolicy.rules.digest import Digest
 from surrpolicy.rules.rule import PolicyRule
-from surrpolicy.rules.sieve import gain_curve, sign_flip
-from surrpolicy.rules.sieve.fit import fit_effect
-from surrpolicy.rules.sieve.null_sample import null_sample
+from surrpolicy.rules.sieve.fit import SieveFit
 
 Side = Literal["two-sided", "lower", "upper"]
 Scale = Literal["rule", "effect"]
-_MAP_POINTS = 60
+_PASS_THE_FIT = "Pass the results of its fit, not their rule or decisions, or use new rows."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class PolicyResults(SieveResults):
+class PolicyResults(RuleResults):
     """A fitted rule with its bands, value and tests.
 
     Examples
@@ -41,46 +41,77 @@ class PolicyResults(SieveResults):
     ['Intercept', 'L1(edu)', 'L1(earn)', 'L1(edu):L1(earn)']
     """
 
-    _fit_notes: tuple[str, ...]
-    _bounds: tuple[float, float] | None
+    _learning: Learning
 
     @cached_property
     def rule(self) -> PolicyRule:
         """The rule alone, to apply to new data or to save."""
-        coef = self._design.whitening @ self._curve.coef
-        coef.flags.writeable = False
-        return PolicyRule(sieve=self._design.sieve, coef=coef, labels=self._record.labels)
+        record = self._record
+        return PolicyRule(
+            function=self._learning.fit.rule,
+            labels=record.labels,
+            budget=record.budget,
+            digest=Digest.of(record.study, record.scores.rows),
+        )
 
     @property
     def shadow_price(self) -> float:
         """The extra cost of acting that makes the rule meet its budget; 0 if none binds."""
-        return self._record.price
+        return self._learning.fit.price
 
     @property
     def cutoff(self) -> pd.Series:
         """For `utility`, each row's probability of outcome 1 above which action 1 pays."""
-        if "cutoff" not in self._record.rows.sample:
+        record = self._record
+        if "cutoff" not in record.rows.sample:
             raise AttributeError("Only a utility model has a cut-off.")
-        return self._record.study.table(self._record.rows, itemgetter("cutoff"), ["cutoff"])[
-            "cutoff"
-        ]
+        return record.study.table(record.rows, itemgetter("cutoff"), ["cutoff"])["cutoff"]
+
+    @property
+    def held_out_treated(self) -> pd.Series:
+        """For each row used, 1 if the rule learned without it acts on it, and otherwise 0."""
+        (rows, own), name = self._own, "held_out_treated"
+        return self._record.study.table(rows, own.in_round(0), [name])[name].astype(float)
 
     def predict(self, data: Any = None) -> pd.Series:
         """``g`` for each row of ``data``, by default the model's. Only its sign has a meaning."""
-        return self._evaluate(data, decide=False)
+        return self._apply(self.rule, data, decide=False)
 
     def decide(self, data: Any = None) -> pd.Series:
         """Each row's action in the data's own labels; missing where a covariate is missing."""
-        return self._evaluate(data, decide=True)
+        return self._apply(self.rule, data, decide=True)
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """Who is treated, the gains with their tests, the coefficients and how it was fitted."""
-        return Summary(
-            _record=self._record,
-            _headline=self._headline(alpha),
-            _profile=Profile.of(self._record, self._record.study.policy),
-            _coefficients=self.coefficient_table(alpha),
-            _notes=self._fit_notes + self._record.notes,
+    def effect(self, data: Any = None) -> pd.Series:
+        """Each row's estimated gain from acting, in the outcome's units and net of any cost."""
+        if (effects := self._learning.fit.effects) is None:
+            raise UnavailableError("This rule classifies the rows, and estimates no effect.")
+        return self._apply(replace(self.rule, function=effects), data, False).rename("effect")
+
+    def gain_curve(self, alpha: float = 0.05) -> GainCurve:
+        """Gain against the share treated, with a uniform band and a test that targeting helps.
+
+        Examples
+        --------
+        >>> from surrpolicy import datasets, policy
+        >>> curve = policy("y ~ a | edu + earn", datasets.job_training()).fit().gain_curve()
+        >>> list(curve.frame.columns)
+        ['share', 'gain', 'se', 'lower', 'upper', 'random']
+        """
+        check_alpha(alpha)
+        record, shares = self._record, gain_curve.SHARES
+        curve = self._learning.gain_curve(record.evaluation, record.seed)
+        limits = curve.process.limits(alpha, "two-sided", record.rng("band"))
+        gains = curve.process.estimate
+        columns = {"share": shares, "gain": gains, "se": curve.process.se}
+        columns |= {"lower": limits.lower, "upper": limits.upper, "random": shares * gains[-1]}
+        return GainCurve(
+            area=curve.area.plug_in.centre,
+            area_se=curve.area.plug_in.se,
+            pvalue=curve.area.published().pvalues()[2],
+            critical_value=limits.critical_value,
+            alpha=alpha,
+            _frame=pd.DataFrame(columns),
+            _words=record.vocabulary,
         )
 
     def band(
@@ -108,35 +139,7 @@ class PolicyResults(SieveResults):
         >>> res.band(at={"edu": range(7, 19), "earn": [0, 5000]}).frame.shape
         (24, 9)
         """
-        check_alpha(alpha)
-        check_choice("side", side, ("two-sided", "lower", "upper"))
-        check_choice("scale", scale, ("rule", "effect"))
-        record, grid = self._record, self._grid()
-        points = grid.points(at)
-        block, complete = read_covariates(
-            [axis.variable for axis in self._design.sieve.axes], points
-        )
-        if not complete.all():
-            raise PolicyError("at= has missing values. Every point needs all its covariates.")
-        curve, threshold = self._curve, 0.0
-        quantity = f"Rule function g ({record.vocabulary.act} above 0)"
-        if scale == "effect":
-            curve = fit_effect(self._design.on(record.rows), self._design.tuning())
-            quantity, threshold = sentence_case(record.vocabulary.effect), record.price
-        process = curve.process(self._design(block)["design"])
-        estimate, se = process.estimate, process.se
-        limits = process.limits(alpha, side, record.rng("band"))
-        return Band(
-            critical_value=limits.critical_value,
-            pvalue=limits.pvalue,
-            alpha=alpha,
-            side=side,
-            _frame=band_frame(points, estimate, se, limits, threshold, record.vocabulary.verdicts),
-            _quantity=quantity,
-            _threshold=threshold,
-            _labelled=frozenset(grid.labelled),
-            _words=record.vocabulary,
-        )
+        return self._sieve("band").band(at, alpha, side, scale)
 
     def decision_map(
         self, x: Hashable = None, y: Hashable = None, alpha: float = 0.05
@@ -150,76 +153,96 @@ class PolicyResults(SieveResults):
         >>> "treat" in set(res.decision_map("edu", "earn").frame["verdict"])
         True
         """
-        grid = self._grid()
-        spare = iter(name for name in grid.names if name not in (x, y))
-        x, y = (next(spare, None) if name is None else name for name in (x, y))
-        if x is None or y is None or x == y:
-            raise PolicyError("A map needs two different policy covariates. For one, use band().")
-        return DecisionMap(
-            self.band({name: grid.bulk(name, _MAP_POINTS) for name in (x, y)}, alpha)
-        )
+        return self._sieve("decision_map").decision_map(x, y, alpha)
 
-    def who_is_treated(self) -> Profile:
-        """The means of the covariates and controls, by the rule's decision."""
-        return Profile.of(self._record, self._record.study.covariates)
+    @property
+    def params(self) -> pd.Series:
+        """A sieve's coefficients. Linear terms are in the data's units."""
+        return self._sieve("params").coefficients()["coef"].rename(None)
 
-    def gain_curve(self, alpha: float = 0.05) -> GainCurve:
-        """Gain against the share treated, with a uniform band and a test that targeting helps.
+    @property
+    def bse(self) -> pd.Series:
+        """Their standard errors, which are NaN where the rows are separated."""
+        return self._sieve("bse").coefficients()["se"].rename(None)
 
-        Examples
-        --------
-        >>> from surrpolicy import datasets, policy
-        >>> curve = policy("y ~ a | edu + earn", datasets.job_training()).fit().gain_curve()
-        >>> list(curve.frame.columns)
-        ['share', 'gain', 'se', 'lower', 'upper', 'random']
-        """
-        check_alpha(alpha)
-        record, shares = self._record, gain_curve.SHARES
-        curve = gain_curve.estimate(
-            self._design.on(record.rows), self._design.roughness(), record.rng("curve")
-        )
-        limits = curve.process.limits(alpha, "two-sided", record.rng("band"))
-        gains = curve.process.estimate
-        columns = {"share": shares, "gain": gains, "se": curve.process.se}
-        columns |= {"lower": limits.lower, "upper": limits.upper, "random": shares * gains[-1]}
-        return GainCurve(
-            area=curve.area.estimate,
-            area_se=curve.area.se,
-            pvalue=curve.area.plug_in_pvalues()[2],
-            critical_value=limits.critical_value,
-            alpha=alpha,
-            _frame=pd.DataFrame(columns),
-            _words=record.vocabulary,
-        )
+    @property
+    def tvalues(self) -> pd.Series:
+        """Their t statistics."""
+        return self._sieve("tvalues").coefficients()["t"].rename(None)
 
-    def diagnostics(self) -> Diagnostics:
-        """Propensities by arm, balance before and after weighting, and out-of-fold fit."""
-        if self._bounds is None:
-            raise PolicyError(
-                "diagnostics() describes a treatment's assignment, so it needs policy()."
+    @property
+    def pvalues(self) -> pd.Series:
+        """Their two-sided p-values."""
+        return self._sieve("pvalues").coefficients()["pvalue"].rename(None)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Pointwise intervals for the coefficients, in columns 0 and 1."""
+        limits = self._sieve("conf_int").coefficients(alpha)[["lower", "upper"]]
+        return limits.set_axis([0, 1], axis=1)
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance of the coefficients."""
+        return self._sieve("cov_params").covariance()
+
+    def coefficient_table(self, alpha: float = 0.05) -> Coefficients:
+        """Every coefficient as a table. The summary shows them only if they are few."""
+        frame = self._sieve("coefficient_table").coefficients(alpha)
+        return Coefficients(alpha=alpha, _frame=frame)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the solver met its tolerance."""
+        return self._sieve("converged").fit.minimum.solution.converged
+
+    @property
+    def separated(self) -> bool:
+        """Whether one action wins on every row of some region, leaving no standard errors there."""
+        return bool(self._sieve("separated").fit.minimum.estimate.flat.size)
+
+    @property
+    def effective_terms(self) -> float:
+        """The number of terms, or under ``k="auto"`` their effective number after shrinkage."""
+        return self._sieve("effective_terms").fit.minimum.solution.effective_terms
+
+    def _sieve(self, wanted: str) -> SieveExtras:
+        if not isinstance(fit := self._learning.fit, SieveFit):
+            raise UnavailableError(
+                f"This kind of rule has no {wanted}, which belongs to the smooth rule of policy(). "
+                "Use value_ci() and test_against(), or fit that rule on a few covariates."
             )
-        return Diagnostics.of(self._record, self._bounds)
+        return SieveExtras(self._record, fit)
 
-    def __repr__(self) -> str:
-        title = self._record.vocabulary.title
-        return f"<PolicyResults: {title}, {self.nobs:,} rows. See summary().>"
-
-    def _evaluate(self, data: Any, *, decide: bool) -> pd.Series:
+    def _apply(self, rule: PolicyRule, data: Any, decide: bool) -> pd.Series:
         own = data is None
-        return self.rule.evaluate(
-            self._record.study.data if own else data, decide=decide, lenient=own
-        )
+        return rule.evaluate(self._record.study.data if own else data, decide=decide, lenient=own)
 
-    def _grid(self) -> Grid:
-        return Grid(self._record.study, [axis.variable for axis in self._design.sieve.axes])
+    @cached_property
+    def _own(self) -> tuple[Rows, Candidate]:
+        record, own = self._record, self._candidate
+        return self._learning.attach(record.rows, own.name, "own", record.seed, own.actions)
 
-    def _is_own_rule(self, given: Any) -> bool:
-        alike = isinstance(given, PolicyRule) and given.labels != self.rule.labels[::-1]
-        return alike and np.array_equal(given.coef, self.rule.coef)
+    @property
+    def _rows(self) -> Rows:
+        return self._own[0]
 
-    def _null_statistics(self, rows: Rows, benchmarks: list[Benchmark]) -> Array:
-        rng, design = self._record.rng("flips"), self._design
-        sample = extend(null_sample(rows, benchmarks, len(design.whitening), rng), [design])
-        return sign_flip.null_statistics(
-            sample, roughness=design.tuning(), budget=self._record.budget, rng=rng
-        )
+    def _as_candidate(self, asker: RuleResults, rows: Rows, key: str) -> tuple[Rows, Candidate]:
+        if asker is self:
+            return rows, self._own[1]
+        rows = self._learning.with_covariates(asker._record.scores, rows)
+        return self._learning.attach(rows, "other fit", key, asker._record.seed)
+
+    def _vetted(self, given: Given) -> tuple[Rows, Candidate]:
+        """A copy of this fit's decisions is judged as the fit is, on held-out rows."""
+        varies = 0 < self.share_treated < 1
+        if (given.seen or (given.seen is None and varies)) and given.copies(
+            self._candidate.actions
+        ):
+            return given.rows, self._own[1]
+        return given.rows, given.independent(_PASS_THE_FIT)
+
+    def _details(self, alpha: float) -> Details:
+        fit, coefficients = self._learning.fit, None
+        if isinstance(fit, SieveFit) and not fit.design.tuned:
+            coefficients = self.coefficient_table(alpha)
+        profile = Profile.of(self._record, self._record.study.policy)
+        return Details(profile=profile, coefficients=coefficients, notes=fit.notes)

@@ -12,7 +12,7 @@ from surrpolicy.report.tables import Layout, Panel, Table
 from surrpolicy.results.base import Record
 from surrpolicy.results.benchmark_tests import BenchmarkTest
 from surrpolicy.results.describe import Profile
-from surrpolicy.results.value import ValueInterval, interval_header, precision
+from surrpolicy.results.value import ValueInterval, precision
 
 _MOST_COVARIATES = 4
 _MOST_COEFFICIENTS = 12
@@ -52,15 +52,25 @@ class Coefficients(Table):
         return Layout(title="Coefficients of the rule", panels=[self.panel()])
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Details:
+    """What a kind of rule adds to the summary. ``notes`` say how the rule came about."""
+
+    notes: Sequence[str]
+    profile: Profile | None = None
+    coefficients: Coefficients | None = None
+    panels: Sequence[Panel] = ()
+    key: str = ""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Summary(Table):
-    """Who the rule acts on, what that gains, the coefficients, and how it was fitted."""
+    """Who the rule acts on, what that gains, and how it was fitted."""
 
     _record: Record
-    _profile: Profile
+    _share: float
     _headline: Sequence[tuple[ValueInterval, BenchmarkTest]]
-    _coefficients: Coefficients
-    _notes: Sequence[str]
+    _details: Details
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -68,36 +78,42 @@ class Summary(Table):
         return pd.concat([value.frame.assign(pvalue=test.pvalue) for value, test in self._headline])
 
     def _layout(self) -> Layout:
-        words, n = self._record.vocabulary, self._record.rows.n
-        share = self._profile.frame.iloc[0, 0]
+        record, details, share = self._record, self._details, self._share
+        words, n = record.vocabulary, record.rows.n
         who = f"{round(share * n):,} of {n:,} rows ({numbers.percent(share)})"
-        if "weight" in self._record.rows.sample:
+        if "weight" in record.rows.sample:
             who = f"{numbers.percent(share)} of the population that the {n:,} rows represent"
+        panels = [self._gains(), *details.panels]
+        if details.profile is not None:
+            panels.insert(0, details.profile.panel(_MOST_COVARIATES, brief=True))
+        if details.coefficients is not None:
+            panels.append(details.coefficients.panel(_MOST_COEFFICIENTS))
         return Layout(
             title=words.title,
             lead=f'The rule says "{words.act}" for {who}.',
-            panels=[
-                self._profile.panel(_MOST_COVARIATES, brief=True),
-                gains_panel(self._headline),
-                self._coefficients.panel(_MOST_COEFFICIENTS),
-            ],
-            notes=[self._key(), " ".join(self._notes)],
+            panels=panels,
+            notes=[self._key(), " ".join([*details.notes, *record.notes])],
         )
 
+    def _gains(self) -> Panel:
+        intervals = [value for value, _ in self._headline]
+        write = precision(intervals)
+        rows = [
+            [value.rule, *value.cells(write), numbers.pvalue(test.pvalue)]
+            for value, test in self._headline
+        ]
+        return Panel(header=["Gain over", *intervals[0].header(), "p-value"], rows=rows)
+
     def _key(self) -> str:
-        words = self._record.vocabulary
-        terms = self._coefficients.frame.index
-        return (
-            f"A gain is the {words.gain}; a small p-value beside it says that the rule beats that "
-            f'benchmark. The rule says "{words.act}" where g is at least 0. Only the sign of g has '
-            "a meaning."
-        ) + " Lj(x) is a polynomial of degree j in x." * any(t.startswith("L1(") for t in terms)
-
-
-def gains_panel(headline: Sequence[tuple[ValueInterval, BenchmarkTest]]) -> Panel:
-    """A row for the gain over each benchmark."""
-    write = precision([value for value, _ in headline])
-    rows = [
-        [value.rule, *value.cells(write), numbers.pvalue(test.pvalue)] for value, test in headline
-    ]
-    return Panel(header=["Gain over", *interval_header(headline[0][0].alpha), "p-value"], rows=rows)
+        words, coefficients = self._record.vocabulary, self._details.coefficients
+        sentences = [
+            f"A gain is the {words.gain}; a small one-sided p-value says that the rule beats that "
+            "benchmark.",
+            *self._headline[0][0].notes(),
+            self._details.key,
+        ]
+        if coefficients is not None:
+            sentences.append(f'The rule says "{words.act}" where g is at least 0.')
+            if any(term.startswith("L1(") for term in coefficients.frame.index):
+                sentences.append("Lj(x) is a polynomial of degree j in x.")
+        return " ".join(filter(None, sentences))

@@ -15,10 +15,11 @@ from surrpolicy.report.tables import Layout, Panel, Table
 from surrpolicy.report.vocabulary import sentence_case
 
 SIDES = ("two-sided", "left", "right")
-BRACKET_NOTE = (
-    "A learned rule looks better on the rows that chose it, so its interval is widened to cover "
-    "both the in-sample and the held-out one."
-)
+_LEARNED = "The interval is for the learned rule on new rows"
+_COVERS = {
+    "learned": f"{_LEARNED}.",
+    "best": f"{_LEARNED}, and covers the best rule of its kind too.",
+}
 _FIELDS = ["estimate", "held_out", "se", "lower", "upper"]
 
 
@@ -31,9 +32,9 @@ class ValueInterval(Table):
     estimate : float
         The plug-in estimate, which scores the rule on the rows that chose it.
     held_out : float
-        Each row scored by the rule fitted without it.
+        Each row scored by a rule learned without it.
     se, lower, upper : float
-        The standard error and the interval.
+        The larger of the two estimates' standard errors, and the interval.
 
     Examples
     --------
@@ -61,7 +62,11 @@ class ValueInterval(Table):
     def of(cls, value: Value, alpha: float, *, title: str, rule: str) -> "ValueInterval":
         """:meta private:"""
         lower, upper = value.interval(alpha)
-        known = {"estimate": value.estimate, "held_out": value.held_out, "se": value.se}
+        known = {
+            "estimate": value.plug_in.centre,
+            "held_out": value.held_out,
+            "se": value.se,
+        }
         return cls(
             **known, lower=lower, upper=upper, alpha=alpha, title=title, rule=rule, _value=value
         )
@@ -79,18 +84,27 @@ class ValueInterval(Table):
 
     def cells(self, write: Precision) -> list[str]:
         """:meta private:"""
-        return [*map(write, (self.estimate, self.held_out, self.se)), write.interval(*self)]
+        estimates = (self.estimate, self.held_out) if self._value.in_sample else (self.estimate,)
+        return [*map(write, (*estimates, self.se)), write.interval(*self)]
+
+    def header(self) -> list[str]:
+        """:meta private:"""
+        estimates = ["Estimate" if self._value.covers == "given" else "Held out"]
+        if self._value.in_sample:
+            estimates = ["In sample", "Held out"]
+        return [*estimates, "Std. err.", f"{numbers.level(self.alpha)} interval"]
+
+    def notes(self) -> list[str]:
+        """:meta private:"""
+        return [] if self._value.covers == "given" else [_COVERS[self._value.covers]]
 
     def __iter__(self) -> Iterator[float]:
         return iter((self.lower, self.upper))
 
     def _layout(self) -> Layout:
-        header = ["", *interval_header(self.alpha)]
         row = [self.rule, *self.cells(precision([self]))]
-        if not self._value.bracketed and self.held_out == self.estimate:
-            header[1:3], row[1:3] = ["Estimate"], row[1:2]
-        panels, notes = [Panel(header=header, rows=[row])], [BRACKET_NOTE] * self._value.bracketed
-        return Layout(title=self.title, panels=panels, notes=notes)
+        panel = Panel(header=["", *self.header()], rows=[row])
+        return Layout(title=self.title, panels=[panel], notes=self.notes())
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -147,12 +161,7 @@ class ValueTable(Table):
 
     def _layout(self) -> Layout:
         first, panel = self.intervals[0], Panel(header=self.header(), rows=self.rows())
-        return Layout(title=first.title, panels=[panel], notes=first._layout().notes)
-
-
-def interval_header(alpha: float) -> list[str]:
-    """The headings of `ValueInterval.cells`."""
-    return ["In sample", "Held out", "Std. err.", f"{numbers.level(alpha)} interval"]
+        return Layout(title=first.title, panels=[panel], notes=first.notes())
 
 
 def precision(intervals: Iterable[ValueInterval]) -> Precision:

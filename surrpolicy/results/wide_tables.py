@@ -1,6 +1,5 @@
 """The summary, the bounds and the path of gradient descent."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +10,6 @@ from surrpolicy.report import numbers
 from surrpolicy.report.highdim import plot_path
 from surrpolicy.report.numbers import Precision
 from surrpolicy.report.tables import Layout, Panel, Table
-from surrpolicy.results.benchmark_tests import BenchmarkTest
-from surrpolicy.results.summary import gains_panel
-from surrpolicy.results.value import ValueInterval
 from surrpolicy.rules.wide import bounds
 from surrpolicy.rules.wide.geometry import Geometry
 
@@ -131,36 +127,3 @@ class DescentPath(Table):
             note = "The rows cannot be separated, so there is no max-margin direction."
         panel = Panel(header=["Step", "Loss", "Norm", "Margin", "Cosine"], rows=rows)
         return Layout(title="Path of gradient descent", panels=[panel], notes=[note])
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class HighDimSummary(Table):
-    """What the rule gains on held-out rows, its largest terms, its bounds and how it was fitted."""
-
-    _title: str
-    _lead: str
-    _headline: Sequence[tuple[ValueInterval, BenchmarkTest]]
-    _largest: pd.DataFrame | None
-    _bounds: Bounds | None
-    _notes: Sequence[str]
-
-    @property
-    def frame(self) -> pd.DataFrame:
-        """The held-out gain over each benchmark, with its interval and right-sided p-value."""
-        return pd.concat([value.frame.assign(pvalue=test.pvalue) for value, test in self._headline])
-
-    def _layout(self) -> Layout:
-        gains = gains_panel(self._headline)
-        header, *rows = ([row[0], *row[2:]] for row in (gains.header, *gains.rows))
-        panels, notes = [Panel(header=header, rows=rows)], list(self._notes)
-        if self._largest is not None:
-            write = Precision.of(self._largest["per_sd"])
-            rows = [
-                [name, numbers.number(coef), write(per_sd)]
-                for name, coef, per_sd in self._largest.itertuples(name=None)
-            ]
-            panels.append(Panel(header=["Largest terms of g", "Coef.", "Per std. dev."], rows=rows))
-        if self._bounds is not None:
-            panels.append(self._bounds.panel())
-            notes.insert(1, self._bounds.note())
-        return Layout(title=self._title, lead=self._lead, panels=panels, notes=notes)

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import uuid
+from dataclasses import dataclass
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
@@ -12,28 +13,40 @@ from typing import Any
 
 import numpy as np
 
-from surrpolicy.core.rows import Array
 from surrpolicy.data.variables import Variable
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.expression import Term
 from surrpolicy.formula.portable import from_json, to_json
 from surrpolicy.formula.tree import columns_of
+from surrpolicy.rules.digest import Digest
+from surrpolicy.rules.learner import Rule
 from surrpolicy.rules.sieve.design import MOST_K
+from surrpolicy.rules.sieve.rule import SieveRule
 from surrpolicy.rules.sieve.terms import Axis, Sieve
 
 FORMAT = "surrpolicy rule"
-VERSION = 1
+VERSION = 2
 MOST_BYTES = 20_000_000
 _MOST_TERMS = 25_000
 
 
-def write(path: str | PathLike[str], sieve: Sieve, coef: Array, labels: tuple[Any, Any]) -> None:
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Content:
+    """What a file holds."""
+
+    function: Rule
+    labels: tuple[Any, ...]
+    budget: float | None
+    digest: Digest | None
+
+
+def write(path: str | PathLike[str], saved: Content) -> None:
     """Write beside the target and rename, so that a failure leaves any old file whole."""
     rule = {
-        "labels": list(labels),
-        "covariates": [_describe(axis) for axis in sieve.axes],
-        "terms": [[list(factor) for factor in term] for term in sieve.products],
-        "coefficients": coef.tolist(),
+        "labels": list(saved.labels),
+        **_write_function(saved.function),
+        "budget": saved.budget,
+        "digest": None if saved.digest is None else saved.digest.as_json(),
     }
     try:
         _rebuild(json.loads(json.dumps(rule, allow_nan=False)))
@@ -59,8 +72,8 @@ def write(path: str | PathLike[str], sieve: Sieve, coef: Array, labels: tuple[An
         draft.unlink(missing_ok=True)
 
 
-def read(path: str | PathLike[str]) -> tuple[Sieve, Array, tuple[Any, Any]]:
-    """The sieve, coefficients and labels in a file, all checked."""
+def read(path: str | PathLike[str]) -> Content:
+    """The rule in a file, all checked."""
     with Path(path).expanduser().open("rb") as file:
         raw = file.read(MOST_BYTES + 1)
     try:
@@ -71,7 +84,9 @@ def read(path: str | PathLike[str]) -> tuple[Sieve, Array, tuple[Any, Any]]:
                     f"{os.fspath(path)!r} is a rule of format {version}, and this surrpolicy "
                     f"reads up to format {VERSION}. Upgrade surrpolicy."
                 )
-            case {"format": name, "version": 1, "sha256": digest, "rule": rule} if name == FORMAT:
+            case {"format": name, "version": 1 | 2, "sha256": digest, "rule": rule} if (
+                name == FORMAT
+            ):
                 _require(digest == checksum(rule), "its checksum does not match its content")
                 return _rebuild(rule)
         raise ValueError("it lacks the format's header")
@@ -96,10 +111,41 @@ def _describe(axis: Axis) -> dict[str, Any]:
     return entry | {"knots": list(axis.knots), "degree": "linear" if axis.linear else axis.width}
 
 
-def _rebuild(rule: Any) -> tuple[Sieve, Array, tuple[Any, Any]]:
+def _write_function(function: Rule) -> dict[str, Any]:
+    if isinstance(function, SieveRule):
+        return {
+            "kind": "sieve",
+            "covariates": [_describe(axis) for axis in function.sieve.axes],
+            "terms": [[list(factor) for factor in term] for term in function.sieve.products],
+            "coefficients": function.coef.tolist(),
+        }
+    raise PolicyError(
+        "A rule file holds no code, so it cannot hold random features, an estimator of yours or a "
+        "learner of your own. Keep this rule with pickle."
+    )
+
+
+def _rebuild(rule: Any) -> Content:
+    """Format 1 is a sieve without the keys ``kind``, ``budget`` and ``digest``."""
+    match rule:
+        case {"labels": [no, yes]} if _are(str | int | float, [no, yes]) and no != yes:
+            kind, budget, digest = rule.get("kind", "sieve"), rule.get("budget"), rule.get("digest")
+        case _:
+            raise ValueError("its labels are not two values")
+    _require(isinstance(kind, str) and kind in _READERS, "its kind is unknown")
+    share = isinstance(budget, int | float) and 0 < budget <= 1
+    _require(budget is None or share, "its budget is not a share")
+    return Content(
+        function=_READERS[kind](rule),
+        labels=(no, yes),
+        budget=budget,
+        digest=None if digest is None else Digest.from_json(digest),
+    )
+
+
+def _read_sieve(rule: Any) -> SieveRule:
     match rule:
         case {
-            "labels": [no, yes],
             "covariates": list(entries),
             "terms": list(terms),
             "coefficients": list(coef),
@@ -107,7 +153,6 @@ def _rebuild(rule: Any) -> tuple[Sieve, Array, tuple[Any, Any]]:
             pass
         case _:
             raise ValueError("a part of the rule is missing")
-    _require(_are(str | int | float, [no, yes]) and no != yes, "its labels are not two values")
     _require(0 < len(coef) == len(terms) <= _MOST_TERMS, "its terms and coefficients do not match")
     _require(_are(int | float, coef), "a coefficient is not a number")
     axes = [_axis(entry) for entry in entries]
@@ -115,9 +160,10 @@ def _rebuild(rule: Any) -> tuple[Sieve, Array, tuple[Any, Any]]:
     _require(_are(list, terms), "a term is not a list")
     products = [tuple(_factor(factor, axes) for factor in term) for term in terms]
     _require(all(len(dict(p)) == len(p) for p in products), "a term repeats a covariate")
-    coefficients = np.array(coef, float)
-    coefficients.flags.writeable = False
-    return Sieve(axes=axes, products=products), coefficients, (no, yes)
+    return SieveRule(sieve=Sieve(axes=axes, products=products), coef=np.array(coef, float))
+
+
+_READERS = {"sieve": _read_sieve}
 
 
 def _axis(entry: Any) -> Axis:

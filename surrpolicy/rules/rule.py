@@ -1,5 +1,6 @@
 """A fitted rule, free of the data that made it."""
 
+import json
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
@@ -8,23 +9,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from surrpolicy.core.rows import BLOCK_ROWS, Array, Block, take
+from surrpolicy.core.rows import BLOCK_ROWS, Array, take
 from surrpolicy.data.new_data import read_covariates
 from surrpolicy.data.request import as_frame, is_dask
 from surrpolicy.errors import PolicyError, listing
 from surrpolicy.evaluation.actions import acts
 from surrpolicy.rules import file as rule_file
-from surrpolicy.rules.sieve.terms import Sieve
+from surrpolicy.rules.digest import Digest
+from surrpolicy.rules.learner import Rule
+
+MADE_FROM = "surrpolicy.made_from"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PolicyRule:
-    """A rule that acts where ``g(x) >= 0``. Get one from ``results.rule`` or `load_rule`.
+    """A rule, printed in words if it is short. Get one from ``results.rule`` or `load_rule`.
 
     Attributes
     ----------
     labels : tuple
         The two actions as the data spells them: not acting, then acting.
+    budget : float or None
+        The share that it was allowed to treat.
 
     Examples
     --------
@@ -34,14 +40,15 @@ class PolicyRule:
     [1, 0]
     """
 
-    sieve: Sieve
-    coef: Array
-    labels: tuple[Any, Any]
+    function: Rule
+    labels: tuple[Any, ...]
+    budget: float | None = None
+    digest: Digest | None = None
 
     @property
     def columns(self) -> list[Any]:
         """The columns that new data must have."""
-        return list({name: None for axis in self.sieve.axes for name in axis.variable.term.columns})
+        return list({name: None for v in self.function.variables for name in v.term.columns})
 
     def predict(self, data: Any) -> pd.Series:
         """``g`` for each row of a frame, or NaN where a covariate is missing."""
@@ -54,11 +61,12 @@ class PolicyRule:
     def acts(self, data: Any) -> pd.Series:
         """Whether the rule acts on each row of a pandas frame, as nullable booleans."""
         g = self.predict(data)
-        return pd.Series(pd.arrays.BooleanArray(acts(g.to_numpy()), g.isna().to_numpy()), g.index)
+        flags = pd.arrays.BooleanArray(acts(g.to_numpy()), g.isna().to_numpy())
+        return self._marked(pd.Series(flags, g.index))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the rule as JSON, atomically. The file holds no rows and no code."""
-        rule_file.write(path, self.sieve, self.coef, self.labels)
+        rule_file.write(path, rule_file.Content(**vars(self)))
 
     def evaluate(self, data: Any, *, decide: bool, lenient: bool = False) -> Any:
         """`predict` or `decide`. If ``lenient``, an unseen category counts as missing.
@@ -67,7 +75,7 @@ class PolicyRule:
         """
         frame = as_frame(data)
         if not is_dask(frame):
-            return self._on_frame(decide, lenient, False, frame)
+            return self._marked(self._on_frame(decide, lenient, False, frame))
         task = partial(self._on_frame, decide, lenient, True)
         return frame.map_partitions(task, meta=task(frame._meta))
 
@@ -75,19 +83,24 @@ class PolicyRule:
         columns = ", ".join(map(str, self.columns)) or "no covariate"
         return f"<PolicyRule: {self.labels[1]!r} or {self.labels[0]!r} from {columns}>"
 
-    def _g(self, block: Block) -> Array:
-        return self.sieve.matrix(block) @ self.coef
+    def __str__(self) -> str:
+        return self.function.describe(self.labels) or repr(self)
+
+    def _marked(self, answers: pd.Series) -> pd.Series:
+        """Answers that say which rows taught the rule, so that they do not pass for independent."""
+        if self.digest is not None:
+            answers.attrs[MADE_FROM] = json.dumps(self.digest.as_json(), default=str)
+        return answers
 
     def _on_frame(
         self, decide: bool, lenient: bool, nullable: bool, frame: pd.DataFrame
     ) -> pd.Series:
-        variables = [axis.variable for axis in self.sieve.axes]
-        block, complete = read_covariates(variables, frame, lenient=lenient)
+        block, complete = read_covariates(self.function.variables, frame, lenient=lenient)
         g = np.full(len(frame), np.nan)
         for start in range(0, len(block["position"]), BLOCK_ROWS):
             piece = take(block, slice(start, start + BLOCK_ROWS))
             with np.errstate(over="ignore", invalid="ignore"):
-                g[piece["position"]] = self._g(piece)
+                g[piece["position"]] = self.function(piece)[:, 0]
         if lost := np.count_nonzero(complete & ~np.isfinite(g)):
             raise PolicyError(
                 f"The rule overflows in {lost:,} rows. Check {listing(self.columns)} for huge "
@@ -99,7 +112,7 @@ class PolicyRule:
 
 
 def decisions(
-    labels: tuple[Any, Any], act: Array, known: Array, index: pd.Index, *, nullable: bool = False
+    labels: tuple[Any, ...], act: Array, known: Array, index: pd.Index, *, nullable: bool = False
 ) -> pd.Series:
     """Actions in the data's own labels, in a dtype that can hold gaps only if there are any."""
     choices = (
@@ -123,5 +136,4 @@ def load_rule(path: str | PathLike[str]) -> PolicyRule:
     ...     load_rule(os.path.join(folder, "rule.json"))
     <PolicyRule: 1 or 0 from edu, earn>
     """
-    sieve, coef, labels = rule_file.read(path)
-    return PolicyRule(sieve=sieve, coef=coef, labels=labels)
+    return PolicyRule(**vars(rule_file.read(path)))

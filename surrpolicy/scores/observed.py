@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from surrpolicy.core.rows import Array, Block, Rows, Step, Sums, weights
+from surrpolicy.core.rows import Array, Block, Rows, Step, Sums
 from surrpolicy.core.streams import stream
 from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError
@@ -44,25 +44,12 @@ class Observed:
 def correct_predictions(block: Block) -> Block:
     """Maximum score: a right prediction pays 1."""
     chosen = 1.0 * block["treated"]
-    return {**as_columns(1 - chosen, chosen), "odds": np.ones(len(chosen))}
+    return as_columns(1 - chosen, chosen)
 
 
-def avoided_costs(sample: Block) -> Step:
-    """Any cost-sensitive problem: a payoff is minus a cost.
-
-    Nothing says how the costs arose. A row's odds are those of its side of the mean saving, if the
-    savings took two values and had the same fourth moment on each side as they have.
-    """
-    saving = sample["cost0"] - sample["cost1"]
-    weight = weights(sample)
-    mean = np.average(saving, weights=weight)
-    above, below = (weight @ np.maximum(sign * (saving - mean), 0) ** 4 for sign in (1, -1))
-    return partial(_avoided_costs, mean, np.cbrt(below / above) if above and below else 1.0)
-
-
-def _avoided_costs(mean: float, odds_above: float, block: Block) -> Block:
-    side = np.sign(block["cost0"] - block["cost1"] - mean)
-    return {**as_columns(-block["cost0"], -block["cost1"]), "odds": odds_above**side}
+def avoided_costs(block: Block) -> Block:
+    """Any cost-sensitive problem: a payoff is minus a cost."""
+    return as_columns(-block["cost0"], -block["cost1"])
 
 
 def payoff_key(action: int, outcome: int) -> str:
@@ -76,7 +63,6 @@ def utilities(table: PayoffTable, block: Block) -> Block:
     hit, miss = payoff[1, 1] - payoff[0, 1], payoff[0, 0] - payoff[1, 0]
     return {
         **as_columns(*(np.where(happened, payoff[a, 1], payoff[a, 0]) for a in (0, 1))),
-        "odds": np.where(happened, miss / hit, hit / miss),
         "cutoff": miss / (hit + miss),
     }
 

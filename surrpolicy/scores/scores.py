@@ -28,6 +28,11 @@ class Nuisances:
     splits: Sequence[Folds]
 
     @staticmethod
+    def arms(block: Block) -> Array:
+        """The number of the arm that each row was in."""
+        return block["treated"]
+
+    @staticmethod
     def chances(block: Block) -> Array:
         """The ``(n, K)`` probabilities of the arms, as used in the scores."""
         return block["chances"]

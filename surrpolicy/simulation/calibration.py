@@ -10,9 +10,7 @@ import numpy as np
 import pandas as pd
 
 from surrpolicy.errors import PolicyError, check_choice, check_share
-from surrpolicy.evaluation.value import steadiest
 from surrpolicy.models.highdim import highdim_policy
-from surrpolicy.scores.scores import as_columns
 from surrpolicy.simulation.design import Design
 from surrpolicy.simulation.target import PopulationFit, population_fit
 
@@ -154,7 +152,10 @@ def _baseline(design: Design) -> float:
     data = pd.concat(design.population_draws(design.population), ignore_index=True)
     cheapest = {} if design.model is highdim_policy else {"k": "linear", "budget": None}
     fit = design.fit(data.drop(columns="effect"), cheapest)
-    share = steadiest(as_columns(*fit.scores[["psi0", "psi1"]].to_numpy().T))
+    psi1, psi0 = fit.scores.to_numpy().T
+    # The coin whose value is estimated with the least noise.
+    net = psi1 - psi0 - np.mean(psi1 - psi0)
+    share = float(np.clip(-(net @ psi0) / (net @ net or 1.0), 0, 1))
     return fit.value_ci(rule=share).estimate - design.value(share)
 
 

@@ -85,6 +85,8 @@ def population_fit(
     check_count("n", n, 1, 10**9)
     options = {**design.options, **(options or {})}
     sieve = {key: options[key] for key in _SIEVE_OPTIONS if key in options}
+    if method == "paper":
+        sieve.setdefault("k", 3)
     outcome, origins = None, np.zeros(1)
     if method == "paper" and design.model is policy:
         if options.get("cost") or options.get("minimize"):

@@ -22,6 +22,8 @@ _EFFECTS: dict[str, Callable[[Array, Array], Array]] = {
     "medium": lambda x1, x2: 0.4 * (2 * x1 - 2 * x2**2 - 0.5),
     "strong": lambda x1, x2: 1.2 * (2 * x1 - 2 * x2**2 - 0.5),
     "linear": lambda x1, x2: x1 - x2,
+    "slope": lambda x1, x2: 1.2 - 1.8 * x1,
+    "pocket": lambda x1, x2: np.where(x1 > 0.8, -0.45, 0.8),
     "wavy": lambda x1, x2: 0.5 * np.sin(2 * np.pi * x1),
     "step": lambda x1, x2: np.where(x1 > 0.4, 0.4, -0.4),
 }
@@ -88,7 +90,8 @@ def treatment_design(
         ``tau``. A number is a constant effect and ``"none"`` is zero. ``"weak"``, ``"medium"``
         and ``"strong"`` are 0.15, 0.4 and 1.2 times ``2 x1 - 2 x2**2 - 0.5``. ``"linear"`` is
         ``x1 - x2``, ``"wavy"`` is ``sin(2 pi x1) / 2``, and ``"step"`` jumps from -0.4 to 0.4 at
-        ``x1 = 0.4``.
+        ``x1 = 0.4``. ``"slope"`` is ``1.2 - 1.8 x1``, and ``"pocket"`` drops from 0.8 to -0.45 at
+        ``x1 = 0.8``.
     covariates : {"even", "skewed"}
         ``x1`` is uniform or Beta(0.6, 4). ``x2`` is JTPA's schooling, scaled to [0, 1].
     outcome : {"normal", "skewed", "heteroskedastic", "rough", "binary"}

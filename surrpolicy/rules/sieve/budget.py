@@ -7,32 +7,27 @@ import numpy as np
 
 from surrpolicy.core.means import means
 from surrpolicy.core.newton import Solution, expand, invert, minimise
-from surrpolicy.core.rows import Array, Block, Rows, weights
+from surrpolicy.core.rows import Array, Block, Rows, Sums, weights
 from surrpolicy.evaluation.actions import acts
-from surrpolicy.rules.sieve.leave_out import acting_mass
 from surrpolicy.rules.sieve.objectives import Contrast
 from surrpolicy.scores.scores import gain
 
-# A share of the rows. Less than this may go unspent without any ties, just by rounding.
-SPARE_FROM_TIES = 0.01
-
 
 def meet_budget(
-    rows: Rows, objective: Contrast, budget: float | None, penalty: Array | None
+    rows: Rows, objective: Contrast, solution: Solution, budget: float
 ) -> tuple[Contrast, Solution]:
     """The least price at which the fitted rule acts on at most the budget, and that fit.
 
     Rows that tie at the edge are all left out, so the budget is never exceeded.
     """
-    solution = minimise(rows, objective, penalty=penalty)
-    if budget is None:
-        return objective, solution
+    penalty = solution.penalty
     if solution.flat.size and penalty is None and _share(rows, solution) > budget:
         # No price moves a separated fit until it erases every gain. One row's worth of ridge does.
         zero = np.zeros(len(solution.coef))
         ridge = np.diag(np.arange(len(zero)) > 0) * expand(rows, objective, zero)[2][0, 0] / rows.n
-        objective, steadied = meet_budget(rows, objective, budget, ridge)
-        return objective, replace(steadied, flat=solution.flat)
+        steadied = minimise(rows, objective, penalty=ridge)
+        objective, steadied = meet_budget(rows, objective, steadied, budget)
+        return objective, replace(steadied, flat=solution.flat, penalty=None)
     from scipy.optimize import brentq
 
     tried: dict[float, tuple[float, Solution]] = {}
@@ -68,10 +63,8 @@ class Repricing:
     keep: Array
 
     @classmethod
-    def of(cls, rows: Rows, objective: Contrast, solution: Solution) -> "Repricing | None":
-        """None without a price. The share responds through the rows near ``g = 0``, by a kernel."""
-        if not objective.price:
-            return None
+    def of(cls, rows: Rows, objective: Contrast, solution: Solution) -> "Repricing":
+        """The share responds through the rows near ``g = 0``, by a kernel."""
         sample, coef = rows.sample, solution.coef
         g, weight = sample["design"] @ coef, weights(sample)
         if np.ptp(g) == 0:
@@ -88,8 +81,8 @@ class Repricing:
         drift /= response @ drift
         return cls(drift=drift, keep=np.eye(len(coef)) - np.outer(drift, response))
 
-    def widen(self, covariance: Array, rows: Rows, coef: Array) -> Array:
-        """The coefficients' covariance once the price is estimated too."""
+    def excess(self, covariance: Array, rows: Rows, coef: Array) -> Array:
+        """What estimating the price adds to the coefficients' covariance."""
         share_variance = means(rows, partial(_acting, coef)).covariance[0, 0]
         priced = self.keep @ covariance @ self.keep.T
         priced += share_variance * np.outer(self.drift, self.drift)
@@ -101,11 +94,15 @@ class Repricing:
         # A kernel blurs the edge, and with it how fully the price cancels noise, so keep the larger
         # of the two variances in every direction.
         excess, axes = np.linalg.eigh(priced - covariance)
-        return covariance + (axes * np.maximum(excess, 0)) @ axes.T
+        return (axes * np.maximum(excess, 0)) @ axes.T
 
 
 def _share(rows: Rows, solution: Solution) -> float:
-    return rows.sum(partial(acting_mass, solution.coef))[0] / rows.n
+    return rows.sum(partial(_acting_mass, solution.coef))[0] / rows.n
+
+
+def _acting_mass(coef: Array, block: Block) -> Sums:
+    return (weights(block) @ acts(block["design"] @ coef),)
 
 
 def _acting(coef: Array, block: Block) -> Array:

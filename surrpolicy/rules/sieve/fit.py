@@ -1,188 +1,147 @@
-"""From payoffs to a fitted function with its covariance, by either method."""
+"""From scores to a fitted function on the sieve."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from surrpolicy.core.basis import quadratic_forms
-from surrpolicy.core.losses import Surrogate, logistic, squared
-from surrpolicy.core.means import degrees_of_freedom
-from surrpolicy.core.newton import Objective, Solution, expand, invert, minimise
-from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit
+from surrpolicy.core.losses import Surrogate
+from surrpolicy.core.newton import Objective, Solution, invert, minimise
+from surrpolicy.core.rows import Array, Rows
 from surrpolicy.core.threads import single_threaded_blas
-from surrpolicy.evaluation.actions import acts
-from surrpolicy.evaluation.band import Process
+from surrpolicy.evaluation.plan import Plan, Refits
+from surrpolicy.rules.learner import Fit, Learner, Task
+from surrpolicy.rules.sieve import refit
 from surrpolicy.rules.sieve.budget import Repricing, meet_budget
-from surrpolicy.rules.sieve.floor import Floor
-from surrpolicy.rules.sieve.leave_out import LeaveOut
-from surrpolicy.rules.sieve.objectives import Contrast, least_squares
-from surrpolicy.rules.sieve.smoothing import Roughness, Smoother
-
-_LEAST_DOF = 20
+from surrpolicy.rules.sieve.design import Design
+from surrpolicy.rules.sieve.estimate import Estimate
+from surrpolicy.rules.sieve.objectives import Contrast, LeastSquares
+from surrpolicy.rules.sieve.rule import SieveRule
+from surrpolicy.rules.sieve.tuning import Expansion, bolder, spread_of_gains
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Curve:
-    """Coefficients on the orthonormal design.
+class Minimum:
+    """An objective's minimum. Under tuning, ``bold`` is the one that is shrunk much less."""
 
-    The data say nothing reliable along the orthonormal columns of ``flat``. ``price`` is the shadow
-    price of a budget. ``leave_out`` makes the rows' decisions.
-    """
+    objective: Objective
+    solution: Solution
+    bold: Solution
+    estimate: Estimate
+    expansions: tuple[Expansion, ...] = ()
 
-    coef: Array
-    covariance: Array
-    flat: Array
-    dof: float
-    converged: bool
-    effective_terms: float
-    leave_out: LeaveOut
-    price: float = 0.0
-    floor: Floor | None = None
+    def rivals(self) -> Array:
+        """The bold fit, raised and lowered by its typical standard error."""
+        shift = np.zeros(len(self.bold.coef))
+        shift[0] = np.sqrt(np.trace(self.estimate.covariance))
+        return np.column_stack([self.bold.coef + sign * shift for sign in (1, -1)])
 
-    def se(self, design: Array) -> Array:
-        """Standard errors of ``design @ coef``: NaN where it leans on a flat direction."""
-        variance = quadratic_forms(self.covariance, design)
-        exists = variance > 0
-        if self.flat.size:
-            lean = np.linalg.norm(design @ self.flat, axis=1)
-            exists &= lean <= 1e-4 * np.linalg.norm(design, axis=1)
-        return np.sqrt(np.where(exists, variance, np.nan))
 
-    def decisions(self, block: Block) -> Block:
-        """The step that adds the rows' actions, and those a standard error either side of ``g``."""
-        process = self.process(block["design"])
-        g, doubt = process.estimate, np.nan_to_num(process.se)
-        shifted = {"act_more": acts(g + doubt), "act_fewer": acts(g - doubt)}
-        return {**self.leave_out.decisions(block), **shifted}
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SieveFit(Fit):
+    """A rule on a sieve, with what its coefficients and bands are made from."""
 
-    def process(self, design: Array) -> Process:
-        """The function at some points, with standard errors raised towards the floor."""
-        se = self.se(design)
-        return Process(
-            estimate=design @ self.coef,
-            se=se if self.floor is None else self.floor.lift(se, design),
+    task: Task
+    design: Design
+    minimum: Minimum
+    orders: int = 4
+
+    @classmethod
+    def of(cls, task: Task, design: Design, minimum: Minimum) -> "SieveFit":
+        """The fit for a minimum."""
+        return cls(
+            rule=_rule(design, minimum.solution.coef),
+            rivals=partial(refit.apply, design.sieve, design.whitening @ minimum.rivals()),
+            price=getattr(minimum.objective, "price", 0.0),
+            task=task,
             design=design,
-            covariance=self.covariance,
-            dof=self.dof,
+            minimum=minimum,
         )
 
+    @cached_property
+    @single_threaded_blas
+    def effect(self) -> Minimum:
+        """Least squares of the gain on the sieve."""
+        objective = LeastSquares(spread=getattr(self.minimum.objective, "spread", None))
+        return _minimum(replace(self.task, budget=None), self._rows(), self.design, objective)
 
-def fit_calibrated(
-    rows: Rows, loss: Surrogate, *, budget: float | None, roughness: Roughness | None
-) -> Curve:
-    """One fit on the pooled contrasts, with the leverage-corrected sandwich."""
-    light = _light_penalty(rows, Contrast(loss), roughness)
-    objective, solution = meet_budget(rows, Contrast(loss), budget, light)
-    curve = with_sandwich(rows, objective, solution, light)
-    if loss not in (logistic, squared):
-        curve = _with_student(curve)
-    if repricing := Repricing.of(rows, objective, solution):
-        curve = replace(curve, covariance=repricing.widen(curve.covariance, rows, solution.coef))
-    if roughness is not None and not solution.flat.size:
-        penalty, inverse = _tune(rows, objective, solution.coef, roughness)
-        objective, solution = meet_budget(rows, Contrast(loss), budget, penalty)
-        curve = _smoothed(curve, objective, solution, penalty, inverse)
-        repricing = Repricing.of(rows, objective, solution)
-    leave_out = replace(curve.leave_out, keep=repricing.keep if repricing else None)
-    return replace(curve, leave_out=leave_out, price=objective.price)
+    @property
+    def effects(self) -> SieveRule:
+        """The estimated gain from acting."""
+        return _rule(self.design, self.effect.solution.coef)
+
+    @single_threaded_blas
+    def refit(self, learner: Learner, task: Task, plan: Plan) -> Refits:
+        """One step on each training set."""
+        rows, minimum = self._rows(), self.minimum
+        objective, solution = minimum.objective, minimum.solution
+        # Where the rows are separated, a step from the fit would keep what was left out.
+        points = [0 * solution.coef] if solution.flat.size else [0 * solution.coef, solution.coef]
+        expansions = minimum.expansions
+        if not expansions or self.price:
+            tuning = self.design.tuning()
+            expansions = tuple(Expansion.of(rows, objective, point, tuning) for point in points)
+        coef = refit.step_from(rows, objective, expansions, plan)
+        if task.budget is not None and isinstance(objective, Contrast):
+            coef = refit.within_budget(coef, rows, objective, expansions[-1], task.budget)
+        return refit.as_refits(self.design, coef)
+
+    @single_threaded_blas
+    def rank(self, learner: Learner, task: Task, plan: Plan) -> Refits:
+        """Smoothed least squares, since the size of ``g`` mixes the gain with its noise."""
+        rows, objective = self._rows(), LeastSquares()
+        zero = np.zeros(len(self.design.whitening))
+        level = Expansion.of(rows, objective, zero, None)
+        zero[0] = level.linear[0] / level.hessian[0, 0]
+        expansion = Expansion.of(rows, objective, zero, self.design.roughness())
+        return refit.as_refits(self.design, refit.step_from(rows, objective, [expansion], plan))
+
+    def _rows(self) -> Rows:
+        return self.task.rows.derive(self.design, store=False)
 
 
 @single_threaded_blas
-def fit_effect(rows: Rows, roughness: Roughness | None) -> Curve:
-    """Least squares of the gain on the sieve."""
-    light = _light_penalty(rows, least_squares, roughness)
-    curve = with_sandwich(rows, least_squares, minimise(rows, least_squares, penalty=light), light)
-    curve = _with_student(curve)
-    if roughness is None or curve.flat.size:
-        return curve
-    penalty, inverse = _tune(rows, least_squares, curve.coef, roughness)
-    solution = minimise(rows, least_squares, penalty=penalty)
-    return _smoothed(curve, least_squares, solution, penalty, inverse)
+def fit_surrogate(task: Task, design: Design, loss: Surrogate) -> Minimum:
+    """One fit to all the scores, with the leverage-corrected sandwich."""
+    rows, roughness = design.on(task.rows), design.tuning()
+    spread = None if roughness is None else spread_of_gains(rows.sample, roughness)
+    return _minimum(task, rows, design, Contrast(loss=loss, spread=spread))
 
 
-def _noise(objective: Objective, coef: Array, block: Block) -> Sums:
-    """The traces of the gradient's covariance and of the Hessian, and the summed derivatives."""
-    design = block["design"]
-    _, first, second = objective(block, design @ coef)
-    noise = np.square(by_unit(block, (design.T * first).T)).sum()
-    return noise, second @ np.einsum("ij,ij->i", design, design), np.abs(first).sum(), second.sum()
-
-
-def with_sandwich(
-    rows: Rows,
-    objective: Objective,
-    solution: Solution,
-    light: Array | None,
-    corrected: bool = True,
-) -> Curve:
-    inverse = invert(solution.hessian)
-    leave_out = LeaveOut(objective=objective, coef=solution.coef, inverse=inverse)
-    covariance, meat = rows.sum(replace(leave_out, corrected=corrected).sandwich)
-    flat = solution.flat
-    if light is None:
-        # Where every row is fitted exactly, the sandwich is zero but the estimate is not certain.
-        _, first, _ = objective(rows.sample, np.zeros(len(rows.sample["position"])))
-        spreads, axes = np.linalg.eigh(meat)
-        flat = np.hstack([flat, axes[:, spreads <= 1e-12 * rows.n * np.mean(first**2)]])
+def _minimum(task: Task, rows: Rows, design: Design, objective: Contrast | LeastSquares) -> Minimum:
+    roughness, penalty, start = design.tuning(), None, None
+    expansions: tuple[Expansion, ...] = ()
+    if roughness is not None:
+        first = Expansion.of(rows, objective, np.zeros(len(design.whitening)), roughness)
+        # The second tuning sees the loss's true curvature, and the noise about a cautious fit.
+        second = Expansion.of(rows, objective, first.coef, roughness)
+        expansions, penalty, start = (first, second), second.penalty(), second.coef
+    solution = bold = minimise(rows, objective, penalty=penalty, start=start)
+    if task.budget is not None and isinstance(objective, Contrast):
+        objective, solution = meet_budget(rows, objective, solution, task.budget)
+        bold = solution
+    if roughness is None or penalty is None:
+        estimate = Estimate.of(rows, objective, solution).with_exact_fits_flat(rows, objective)
+        estimate = estimate.with_floor(rows, objective, solution, task.noise)
     else:
-        covariance = covariance + inverse @ light @ inverse * np.trace(meat) / np.trace(
-            solution.hessian
-        )
-    if flat.size:
-        axes, lengths, _ = np.linalg.svd(flat, full_matrices=False)
-        flat = axes[:, lengths > 1e-3]
-    return Curve(
-        coef=solution.coef,
-        covariance=covariance,
-        flat=flat,
-        dof=degrees_of_freedom(rows),
-        converged=solution.converged,
-        effective_terms=len(solution.coef),
-        leave_out=leave_out,
-        floor=Floor.of(rows, leave_out) if corrected else None,
+        light = bolder(penalty, roughness.fixed_penalty(second.hessian[0, 0]))
+        bold = solution.under(light)
+        estimate = Estimate.of(rows, objective, bold).with_floor(rows, objective, bold, task.noise)
+        # What the light penalty may hide, and all that the tuned one takes beyond it.
+        inverse, shrinkage = invert(bold.hessian), solution.coef - bold.coef
+        hidden = second.dispersion * inverse @ light @ inverse
+        estimate = estimate.widened(hidden + np.outer(shrinkage, shrinkage))
+    if isinstance(objective, Contrast) and objective.price:
+        repricing = Repricing.of(rows, objective, bold)
+        estimate = estimate.widened(repricing.excess(estimate.covariance, rows, bold.coef))
+    return Minimum(
+        objective=objective,
+        solution=solution,
+        bold=bold,
+        estimate=replace(estimate, coef=solution.coef),
+        expansions=expansions,
     )
 
 
-def _with_student(curve: Curve) -> Curve:
-    """Satterthwaite's allowance, for a loss whose steep slopes make the variance noisy."""
-    units = np.inf if curve.floor is None else curve.floor.units_per_term
-    return replace(curve, dof=min(curve.dof, max(3 * units, _LEAST_DOF)))
-
-
-def _light_penalty(rows: Rows, objective: Objective, roughness: Roughness | None) -> Array | None:
-    if roughness is None:
-        return None
-    zero = np.zeros(len(roughness.degrees))
-    noise, curvature, slope, mass = rows.sum(partial(_noise, objective, zero))
-    return roughness.light_penalty(noise / curvature, reach=slope / mass / 2)
-
-
-def _tune(
-    rows: Rows, objective: Objective, pilot: Array, roughness: Roughness
-) -> tuple[Array, Array]:
-    _, slope, hessian = expand(rows, objective, pilot)
-    smoother, linear = Smoother(roughness, hessian), hessian @ pilot - slope
-
-    def dispersion(coef: Array) -> float:
-        noise, curvature, _, _ = rows.sum(partial(_noise, objective, coef))
-        return noise / curvature
-
-    # The pilot bends to fit rare large gains, so its own residuals would understate the noise.
-    cautious = smoother.coef(linear[:, None], dispersion(np.zeros_like(pilot)))[:, 0]
-    return smoother.equivalent(linear, dispersion(cautious))
-
-
-def _smoothed(
-    light: Curve, objective: Objective, solution: Solution, penalty: Array, inverse: Array
-) -> Curve:
-    """The tuned fit. Its error is put at the light fit's variance plus the squared shrinkage."""
-    shrinkage = solution.coef - light.coef
-    return replace(
-        light,
-        coef=solution.coef,
-        covariance=light.covariance + np.outer(shrinkage, shrinkage),
-        converged=light.converged and solution.converged,
-        effective_terms=len(penalty) - np.trace(invert(solution.hessian) @ penalty),
-        leave_out=LeaveOut(objective=objective, coef=solution.coef, inverse=inverse),
-    )
+def _rule(design: Design, coef: Array) -> SieveRule:
+    return SieveRule(sieve=design.sieve, coef=design.whitening @ coef)

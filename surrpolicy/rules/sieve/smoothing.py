@@ -6,7 +6,7 @@ closed-form marginal likelihood.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from math import comb
 
@@ -23,6 +23,7 @@ _DECAYS: tuple[_Decay, ...] = (
     lambda d: d**-2,
 )
 _INTERACTION = 0.1
+FD, FS = 0.1, 30
 _MOST_SUBSETS = 130
 _CONSTANT_ODDS = 0.05
 _SIGNAL_TO_NOISE = 4.0 ** np.arange(1, 9)
@@ -59,12 +60,18 @@ class Roughness:
                     (self.columns[:, terms] * shape[terms], share / len(shapes)) for shape in shapes
                 )
 
-    def light_penalty(self, dispersion: float, reach: float) -> Array:
-        """A fixed penalty weak enough to leave alone any ``g`` whose slopes are about ``reach``."""
-        variances = self.variances(lambda d: 0.6 ** (d - 1)) * reach**2
-        precision = np.divide(
-            dispersion, variances, out=np.zeros_like(variances), where=variances > 0
-        )
+    def main_effects(self) -> "Roughness":
+        """The same terms, as functions of one index with no interactions and little curvature."""
+        kept = [
+            len(names) == 1 and degree <= 3
+            for names, degree in zip(self.covariates, self.degrees, strict=True)
+        ]
+        return replace(self, covariates=[frozenset([0] if keep else []) for keep in kept])
+
+    def fixed_penalty(self, curvature: float) -> Array:
+        """A penalty that leaves the smoothest terms nearly free, however many rows there are."""
+        variances = self.variances(lambda d: FD ** (d - 1)) * FS / curvature
+        precision = np.divide(1, variances, out=np.zeros_like(variances), where=variances > 0)
         to_terms = np.linalg.inv(self.columns)
         return (to_terms.T * precision) @ to_terms
 
@@ -92,25 +99,16 @@ class Smoother:
             coef += axes @ ((shrink.T @ weight) * pull)
         return coef
 
-    def equivalent(self, linear: Array, dispersion: float) -> tuple[Array, Array]:
-        """The one penalty that gives the posterior mean, and that mean's derivative in ``linear``.
-
-        The derivative includes the change in the penalties' weights, so a held-out fit that uses
-        it accounts for the tuning.
-        """
+    def equivalent(self, linear: Array, dispersion: float) -> Array:
+        """The one penalty that gives the posterior mean."""
         smoother = np.zeros_like(self.hessian)
-        second, mean = smoother.copy(), np.zeros(len(linear))
-        for axes, shrink, pull, weight in self._posterior(linear[:, None], dispersion):
+        for axes, shrink, _, weight in self._posterior(linear[:, None], dispersion):
             smoother += (axes * (weight[:, 0] @ shrink)) @ axes.T
-            means = axes @ (shrink.T * pull)
-            second += (means * weight[:, 0]) @ means.T
-            mean += means @ weight[:, 0]
         smoother[0, 0] += 1 / self.hessian[0, 0]
-        tuning = (second - np.outer(mean, mean)) / dispersion
         # The floor turns "leave this term out" into a penalty that is large but finite.
         floor = 1e-6 * invert(self.hessian + np.eye(len(linear)) * self.hessian[0, 0])
         strengths, axes = np.linalg.eigh(invert(smoother + floor) - self.hessian)
-        return (axes * np.maximum(strengths, 0)) @ axes.T, smoother + tuning
+        return (axes * np.maximum(strengths, 0)) @ axes.T
 
     def _posterior(
         self, linear: Array, dispersion: Array | float

@@ -1,22 +1,23 @@
-"""A high-dimensional fit as a `PolicyRule`."""
+"""A high-dimensional fit as a rule."""
 
-from dataclasses import dataclass
-from os import PathLike
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from surrpolicy.core.rows import Array, Block
 from surrpolicy.data.matrix import Columns
-from surrpolicy.errors import PolicyError
-from surrpolicy.rules.rule import PolicyRule
+from surrpolicy.data.variables import Variable
+from surrpolicy.rules.learner import Rule
+from surrpolicy.rules.sieve.rule import SieveRule
 from surrpolicy.rules.sieve.terms import Axis, Sieve
 from surrpolicy.rules.wide.solvers import Learned
 from surrpolicy.rules.wide.terms import Terms
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Function:
+class WideRule:
     """The three steps from a block of covariates to ``g``."""
 
     columns: Columns
@@ -24,7 +25,12 @@ class Function:
     learned: Learned
 
     def __call__(self, block: Block) -> Array:
-        return self.learned(self.terms(self.columns(block)))
+        return self.learned(self.terms(self.columns(block)))[:, None]
+
+    @property
+    def variables(self) -> Sequence[Variable]:
+        """The covariates."""
+        return self.columns.variables
 
     @property
     def names(self) -> list[str]:
@@ -34,34 +40,20 @@ class Function:
             names = [f"feature {j + 1}" for j in range(len(self.terms.unit))]
         return ["Intercept"] * self.terms.intercept + names
 
-    def rule(self, labels: tuple[Any, Any]) -> PolicyRule:
-        """A plain rule if ``g`` is linear in the covariates, and otherwise an opaque one."""
-        sieve = linear_sieve(self.columns)
+    def describe(self, labels: tuple[Any, ...]) -> None:
+        """It has no short form."""
+
+    def using(self, learned: Learned) -> "WideRule":
+        """Another fit on the same terms, without the solver's account, which may hold rows."""
+        return replace(self, learned=replace(learned, detail=None))
+
+    def simplest(self) -> Rule:
+        """The same rule on a sieve, which can be saved, if it is linear in the covariates."""
         if self.learned.coef is None or self.terms.features is not None:
-            bare = Learned(coef=self.learned.coef, classifier=self.learned.classifier)
-            function = Function(columns=self.columns, terms=self.terms, learned=bare)
-            return OpaqueRule(sieve=sieve, coef=np.empty(0), labels=labels, function=function)
+            return self.using(self.learned)
         line, first = self.terms.in_own_units(self.learned.coef), int(self.terms.intercept)
         coef = on_sieve(self.columns, line[:first].sum(), line[first:])
-        coef.flags.writeable = False
-        return PolicyRule(sieve=sieve, coef=coef, labels=labels)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class OpaqueRule(PolicyRule):
-    """A rule on random features, or a classifier. It pickles, but the rule file cannot hold it."""
-
-    function: Function
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Refuse."""
-        raise PolicyError(
-            "A rule file holds only sums of products of covariates, not random features or a "
-            "classifier. Keep this rule with pickle."
-        )
-
-    def _g(self, block: Block) -> Array:
-        return self.function(block)
+        return SieveRule(sieve=linear_sieve(self.columns), coef=coef)
 
 
 def linear_sieve(columns: Columns) -> Sieve:

@@ -1,0 +1,122 @@
+"""Scores and actions in, values out. docs/method.md explains the limits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import sqrt
+
+import numpy as np
+
+from surrpolicy.core.rows import Array, Block, Rows, Sums, weights
+from surrpolicy.evaluation.actions import Actions
+from surrpolicy.evaluation.plan import Plan
+from surrpolicy.evaluation.span import Span, average, measure
+from surrpolicy.evaluation.value import Value
+from surrpolicy.scores.noise import Noise
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Candidate:
+    """A rule to be judged, or to be judged against.
+
+    A rule that was learned on these rows has a ``plan``, and ``held_out`` actions for each of its
+    rounds. Its ``rivals`` are rules that the data cannot tell from it, whose in-sample values vouch
+    for the best rule's. Any of the ``budget`` that they leave unspent is worth its ``price``.
+    """
+
+    name: str
+    actions: Actions
+    plan: Plan | None = None
+    held_out: tuple[Actions, ...] = ()
+    rivals: tuple[Actions, ...] = ()
+    price: float = 0.0
+    budget: float = 1.0
+
+    def in_round(self, number: int) -> Actions:
+        """The actions in one round. Those of a given rule are always the same."""
+        return self.held_out[number] if self.held_out else self.actions
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Evaluation:
+    """Scored rows, with any columns that the candidates read."""
+
+    rows: Rows
+    noise: Noise
+    dof: float
+
+    def shares(self, actions: Actions) -> Array:
+        """The weighted share of the rows given each action but the control."""
+        return np.minimum(self.rows.sum(partial(_mass, actions))[0] / self.rows.n, 1)
+
+    def value(self, rule: Candidate, benchmark: Candidate | None) -> Value:
+        """The rule's gain over a benchmark, or without one its level."""
+        plans = [c.plan for c in (rule, benchmark) if c is not None and c.plan is not None]
+        if not plans:
+            other = None if benchmark is None else benchmark.actions
+            (span,) = measure(self.rows, self.noise, partial(_given_mix, rule.actions, other))
+            return Value.of(span, self.dof)
+        plan = min(plans, key=lambda plan: plan.rounds)
+        rivals = () if benchmark is not None and benchmark.plan is not None else rule.rivals
+        mixes = partial(_learned_mixes, plan, rule, rivals, benchmark)
+        in_sample, held_out, doubt, *others = measure(self.rows, self.noise, mixes)
+        # Half the squared difference between two versions of a decision is its variance.
+        held_out = held_out.widened(doubt.se / sqrt(2))
+        better = list(map(partial(self._with_unspent, rule), rivals, others))
+        flattered = rule.actions is not rule.in_round(0) or rule.plan is None
+        plug_in = in_sample if flattered else held_out
+        return Value(
+            plug_in=plug_in,
+            held_out=held_out.centre,
+            se=max(plug_in.se, held_out.se),
+            below=(plug_in, held_out),
+            above=(plug_in, *(better or [held_out])),
+            gate=None if benchmark is None else average(others[len(rivals) :], plan.overlap),
+            dof=self.dof,
+            in_sample=flattered,
+            covers="best" if rivals else "learned",
+        )
+
+    def _with_unspent(self, rule: Candidate, rival: Actions, span: Span) -> Span:
+        if not rule.price:
+            return span
+        unspent = rule.budget - self.shares(rival).sum()
+        return replace(span, centre=span.centre + rule.price * unspent)
+
+
+def contrast(actions: Actions, other: Actions | None, block: Block) -> Array:
+    """The ``(K, n)`` multiples of the payoffs that give a rule's value, less another's."""
+    chances = np.asarray(actions(block).T, float)
+    if other is None:
+        return np.vstack([1 - chances.sum(axis=0), chances])
+    chances = chances - other(block).T
+    return np.vstack([-chances.sum(axis=0), chances])
+
+
+def _mass(actions: Actions, block: Block) -> Sums:
+    return (weights(block) @ actions(block),)
+
+
+def _given_mix(actions: Actions, other: Actions | None, block: Block) -> Array:
+    return contrast(actions, other, block)[None]
+
+
+def _learned_mixes(
+    plan: Plan,
+    rule: Candidate,
+    rivals: Sequence[Actions],
+    benchmark: Candidate | None,
+    block: Block,
+) -> Array:
+    """In sample, held out, the part of that in doubt, the rivals, and for a gain each order."""
+    other = None if benchmark is None else benchmark.actions
+    rest, *orders = (
+        contrast(rule.in_round(r), None if benchmark is None else benchmark.in_round(r), block)
+        for r in range(2 if benchmark is None else plan.rounds)
+    )
+    credit = plan.credit.T[1:].take(plan.slice_of(block), axis=1)
+    mixes = [contrast(rule.actions, other, block), rest, np.sqrt(credit[0]) * (orders[0] - rest)]
+    mixes += [contrast(rival, other, block) for rival in rivals]
+    if benchmark is not None:
+        mixes += map(np.multiply, credit, orders)
+    return np.array(mixes)

@@ -1,0 +1,220 @@
+"""What any rule is worth on a study's rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, overload
+
+import pandas as pd
+
+from surrpolicy.core.rows import Rows
+from surrpolicy.errors import PolicyError, check_alpha
+from surrpolicy.evaluation.evaluation import Candidate
+from surrpolicy.evaluation.value import Value
+from surrpolicy.report.vocabulary import sentence_case
+from surrpolicy.results.base import Record
+from surrpolicy.results.benchmark_tests import BenchmarkTest, BenchmarkTests
+from surrpolicy.results.describe import Profile
+from surrpolicy.results.diagnostics import Diagnostics
+from surrpolicy.results.given import Given, as_list
+from surrpolicy.results.summary import Details, Summary
+from surrpolicy.results.value import ValueInterval, ValueTable
+from surrpolicy.scores.scores import payoffs
+
+NEW_ROWS = "Evaluate it on new rows, or use the results of its own fit."
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RuleResults:
+    """The value of a rule, and tests against benchmarks. `PolicyModel.evaluate` returns one.
+
+    Examples
+    --------
+    >>> from surrpolicy import datasets, policy
+    >>> model = policy("y ~ a | edu + earn", datasets.job_training(), cost=774)
+    >>> model.evaluate("earn < 3000").test_against("everyone").pvalue < 0.01
+    True
+    """
+
+    model: Any
+    _record: Record
+    _candidate: Candidate
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self._record.rows.n
+
+    @property
+    def method(self) -> str:
+        """``"calibrated"`` or ``"paper"``."""
+        return self._record.method
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """Each used row's payoff if we act, ``psi1``, and if we do not, ``psi0``."""
+        table = self._record.study.table(self._record.rows, payoffs, ["psi0", "psi1"])
+        return table[["psi1", "psi0"]]
+
+    @cached_property
+    def share_treated(self) -> float:
+        """The weighted share of the rows used on which the rule acts."""
+        return float(self._record.evaluation.shares(self._candidate.actions).sum())
+
+    def value_ci(
+        self, alpha: float = 0.05, relative_to: Any = None, rule: Any = None
+    ) -> ValueInterval:
+        """The rule's value per row, with a confidence interval.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the confidence level.
+        relative_to : benchmark, optional
+            Report the gain over this benchmark, not the level. See `test_against` for its forms.
+        rule : benchmark, optional
+            Value this rule instead. It must not have been chosen by looking at these outcomes.
+
+        Examples
+        --------
+        >>> from surrpolicy import datasets, policy
+        >>> res = policy("y ~ a | edu + earn", datasets.job_training()).fit()
+        >>> effect = res.value_ci(rule="everyone", relative_to="nobody")
+        >>> effect.lower < 1200 < effect.upper
+        True
+        """
+        check_alpha(alpha)
+        words = self._record.vocabulary
+        rows, candidate = self._read(self._rows, self if rule is None else rule, "rule")
+        benchmark, title = None, f"Value: {words.value}"
+        if relative_to is not None:
+            rows, benchmark = self._read(rows, relative_to, "benchmark")
+            title = f'Gain over "{benchmark.name}": {words.gain}'
+        value = self._by_method(self._value(rows, candidate, benchmark))
+        return ValueInterval.of(value, alpha, title=title, rule=candidate.name)
+
+    @overload
+    def test_against(self, benchmark: list[Any] | tuple[Any, ...]) -> BenchmarkTests: ...
+    @overload
+    def test_against(self, benchmark: Any) -> BenchmarkTest: ...
+    def test_against(self, benchmark: Any) -> BenchmarkTest | BenchmarkTests:
+        """Test whether the rule is worth more than a benchmark.
+
+        Parameters
+        ----------
+        benchmark : benchmark or list of benchmarks
+            ``"everyone"``, ``"nobody"``, ``"random"`` (half the rows, or the budget's share), a
+            probability, a condition such as ``"edu < 12"``, a boolean vector, a function of the
+            data, a `PolicyRule` from other rows, or the results of another fit to the same rows.
+            A list gives one table.
+
+        Examples
+        --------
+        >>> from surrpolicy import datasets, policy
+        >>> res = policy("y ~ a | edu + earn", datasets.job_training(), cost=774).fit()
+        >>> list(res.test_against(["everyone", "edu < 12"]).frame.index)
+        ['treat everyone', 'edu < 12']
+        """
+        if (several := as_list(benchmark)) is None:
+            return self._test(*self._gain(benchmark))
+        return BenchmarkTests(tuple(self._test(*self._gain(entry)) for entry in several))
+
+    def value_table(self, alpha: float = 0.05) -> ValueTable:
+        """The gains over never acting of the rule, always acting and acting at random.
+
+        Examples
+        --------
+        >>> from surrpolicy import datasets, policy
+        >>> res = policy("y ~ a | edu + earn", datasets.job_training()).fit()
+        >>> list(res.value_table().frame.index)
+        ['learned rule', 'treat everyone', 'random']
+        """
+        rules = (None, "everyone", "random")
+        return ValueTable(intervals=tuple(self.value_ci(alpha, "nobody", rule) for rule in rules))
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """Who is treated, the gains with their tests, and how they were estimated."""
+        return Summary(
+            _record=self._record,
+            _headline=self._headline(alpha),
+            _share=self.share_treated,
+            _details=self._details(alpha),
+        )
+
+    def who_is_treated(self) -> Profile:
+        """The means of the covariates and controls, by the rule's decision."""
+        return Profile.of(self._record, self._record.study.covariates)
+
+    def diagnostics(self) -> Diagnostics:
+        """Propensities by arm, balance before and after weighting, and out-of-fold fit."""
+        if (nuisances := self._record.scores.nuisances) is None:
+            raise PolicyError(
+                "diagnostics() describes a treatment's assignment, so it needs policy()."
+            )
+        return Diagnostics.of(self._record, nuisances.bounds)
+
+    def __repr__(self) -> str:
+        title = self._record.vocabulary.title
+        return f"<{type(self).__name__}: {title}, {self.nobs:,} rows. See summary().>"
+
+    @property
+    def _rows(self) -> Rows:
+        """The rows with all that this rule's candidate reads."""
+        return self._record.rows
+
+    def _as_candidate(self, asker: "RuleResults", rows: Rows, key: str) -> tuple[Rows, Candidate]:
+        """This rule on the rows of the results that ask for it."""
+        if asker is not self:
+            raise PolicyError("To compare with a given rule, pass that rule itself.")
+        return rows, self._candidate
+
+    def _read(self, rows: Rows, given: Any, key: str) -> tuple[Rows, Candidate]:
+        if isinstance(given, RuleResults):
+            return given._as_candidate(self, rows, key)
+        record = self._record
+        read = Given.read(record.scores, rows, given, key, record.vocabulary, record.budget)
+        return self._vetted(read)
+
+    def _vetted(self, given: Given) -> tuple[Rows, Candidate]:
+        return given.rows, given.independent(NEW_ROWS)
+
+    def _value(self, rows: Rows, rule: Candidate, benchmark: Candidate | None) -> Value:
+        return replace(self._record.evaluation, rows=rows).value(rule, benchmark)
+
+    def _by_method(self, value: Value) -> Value:
+        return value.published() if self.method == "paper" else value
+
+    def _gain(self, given: Any) -> tuple[Candidate, Value]:
+        rows, own = self._read(self._rows, self, "rule")
+        rows, benchmark = self._read(rows, given, "benchmark")
+        return benchmark, self._value(rows, own, benchmark)
+
+    def _test(self, benchmark: Candidate, gain: Value) -> BenchmarkTest:
+        return BenchmarkTest(
+            rule=self._candidate.name,
+            benchmark=benchmark.name,
+            gain=gain.plug_in.centre,
+            se=gain.plug_in.se,
+            statistic=gain.statistic,
+            method=self.method,
+            _calibrated=gain.pvalues(),
+            _published=gain.published().pvalues() if gain.in_sample else None,
+        )
+
+    def _headline(self, alpha: float) -> list[tuple[ValueInterval, BenchmarkTest]]:
+        """The gain over each constant rule, with its test."""
+        check_alpha(alpha)
+        words = ["nobody", "everyone"]
+        if self._record.budget is not None:
+            words.append("random")
+        lines = []
+        for benchmark, gain in map(self._gain, words):
+            name = sentence_case(benchmark.name)
+            interval = ValueInterval.of(self._by_method(gain), alpha, title="", rule=name)
+            lines.append((interval, self._test(benchmark, gain)))
+        return lines
+
+    def _details(self, alpha: float) -> Details:
+        return Details(
+            profile=Profile.of(self._record, self._record.study.policy),
+            notes=(f"The rule was given ({self._candidate.name}), and nothing was learned here.",),
+        )

@@ -1,0 +1,137 @@
+"""A sketch of the rows that made a rule, by which they are known again.
+
+Each row is hashed to a bucket and a sign, and only the sign of each bucket's total is kept. That is
+at most one bit a row, so no row can be read back from it. Rows that were sketched agree with their
+buckets more often than not, and other rows half the time.
+"""
+
+import base64
+import zlib
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surrpolicy.core.rows import Array, Block, Rows, Sums, scramble
+from surrpolicy.data.study import Study
+from surrpolicy.formula.columns import column, normalise
+
+_MOST_BUCKETS = 2**16
+_MOST_COVARIATES = 8
+_ERRORS = 5
+_KEY = "fingerprint"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Digest:
+    """The columns that were hashed, the sum of the rows' hashes, and the buckets' signs."""
+
+    covariates: tuple[Hashable, ...]
+    responses: tuple[Hashable, ...]
+    rows: int
+    total: int
+    signs: bytes
+
+    @classmethod
+    def of(cls, study: Study, rows: Rows) -> "Digest":
+        """Sketch some rows of a study by their policy covariates and responses."""
+        names = dict.fromkeys(name for v in study.policy for name in v.term.columns)
+        covariates, responses = tuple(names)[:_MOST_COVARIATES], _responses(study)
+        rows = study.attach(rows, _KEY, partial(_fingerprints, covariates + responses))
+        total, tally = rows.sum(partial(_sketch, 8 * (min(rows.n, _MOST_BUCKETS) // 8)))
+        signs = np.packbits(tally > 0).tobytes()
+        return cls(
+            covariates=covariates,
+            responses=responses,
+            rows=rows.n,
+            total=total % 2**64,
+            signs=signs,
+        )
+
+    def recognises(self, study: Study, rows: Rows) -> bool:
+        """Whether these are the rows that were sketched, or clearly share some with them."""
+        present = set(study.data.columns)
+        responses = self.responses if present.issuperset(self.responses) else _responses(study)
+        if not present.issuperset(self.covariates):
+            return False
+        rows = study.attach(rows, _KEY, partial(_fingerprints, self.covariates + responses))
+        if rows.n == self.rows and rows.sum(partial(_sketch, 1))[0] % 2**64 == self.total:
+            return True
+        return self._overlaps(rows.sample[_KEY])
+
+    def as_json(self) -> dict[str, Any]:
+        """The digest as plain values."""
+        return {
+            "covariates": list(self.covariates),
+            "responses": list(self.responses),
+            "rows": self.rows,
+            "total": f"{self.total:016x}",
+            "signs": base64.b64encode(self.signs).decode(),
+        }
+
+    @classmethod
+    def from_json(cls, entry: Any) -> "Digest":
+        """The digest that `as_json` wrote. Anything else raises ``ValueError``."""
+        match entry:
+            case {
+                "covariates": list(covariates),
+                "responses": list(responses),
+                "rows": int(rows),
+                "total": str(total),
+                "signs": str(signs),
+            } if 0 < rows < 2**63 and all(isinstance(x, str | int) for x in covariates + responses):
+                if bits := base64.b64decode(signs, validate=True):
+                    columns = {"covariates": tuple(covariates), "responses": tuple(responses)}
+                    return cls(**columns, rows=rows, total=int(total, 16), signs=bits)
+        raise ValueError("its digest of the training rows is malformed")
+
+    def _overlaps(self, fingerprints: Array) -> bool:
+        signs = 2.0 * np.unpackbits(np.frombuffer(self.signs, np.uint8)) - 1
+        distinct, counts = np.unique(fingerprints, return_counts=True)
+        bucket, sign = _place(distinct[counts == 1], len(signs))
+        # Rows with few possible values also match by chance, at Good and Turing's rate.
+        pairs = np.count_nonzero(counts == 2)
+        chance = min(1.0, 2 * pairs / max(len(sign), 1) * self.rows / len(fingerprints))
+        pull = np.sqrt(min(1.0, len(signs) / self.rows))
+        return bool(sign @ signs[bucket] > _ERRORS * len(sign) ** 0.5 + chance * pull * len(sign))
+
+
+def _responses(study: Study) -> tuple[Hashable, ...]:
+    reader = study.coding.reader
+    terms = [reader.numbers[key] for key in ("outcome", "cost1", "cost0") if key in reader.numbers]
+    return tuple(name for term in terms or filter(None, [reader.binary]) for name in term.columns)
+
+
+def _fingerprints(names: Sequence[Hashable], frame: pd.DataFrame, kept: Array) -> Array:
+    mixed = np.zeros(np.count_nonzero(kept), np.uint64)
+    for name in names:
+        values = normalise(column(frame, name), name)[kept]
+        if isinstance(values, pd.Categorical):
+            codes = [
+                zlib.crc32(x.encode()) if isinstance(x, str) else _bits(x)
+                for x in values.categories
+            ]
+            bits = np.array([*codes, _bits(np.nan)], np.uint64)[values.codes]
+        else:
+            bits = _bits(values)
+        mixed = scramble((mixed >> np.uint64(29)) ^ mixed ^ bits, np.uint64(1))
+    return mixed
+
+
+def _bits(values: Any) -> Array:
+    """Numbers in single precision, which survives their being written to a file and read back."""
+    with np.errstate(over="ignore"):
+        single = np.asarray(values, np.float32) + np.float32(0)
+    return np.where(np.isnan(single), np.float32(np.nan), single).view(np.uint32).astype(np.uint64)
+
+
+def _place(fingerprints: Array, buckets: int) -> tuple[Array, Array]:
+    bucket = (fingerprints >> np.uint64(24)) % np.uint64(2**39) % np.uint64(buckets)
+    return bucket.astype(np.intp), 2.0 * (fingerprints >> np.uint64(63)) - 1
+
+
+def _sketch(buckets: int, block: Block) -> Sums:
+    return int(block[_KEY].sum()), np.bincount(*_place(block[_KEY], buckets), buckets)

@@ -1,0 +1,132 @@
+"""The default kind of rule: a surrogate loss minimised over a sieve."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+
+from surrpolicy.core import losses
+from surrpolicy.core.rows import Rows
+from surrpolicy.core.threads import single_threaded_blas
+from surrpolicy.data.study import Study
+from surrpolicy.data.variables import Variable
+from surrpolicy.errors import ConvergenceWarning, SeparationWarning, warn
+from surrpolicy.report import numbers
+from surrpolicy.rules.learner import Task, informative, left_out_note
+from surrpolicy.rules.sieve.design import (
+    ROWS_PER_TERM,
+    Design,
+    K,
+    check_sieve_options,
+    choose_sieve,
+)
+from surrpolicy.rules.sieve.fit import Minimum, SieveFit, fit_surrogate
+from surrpolicy.rules.sieve.terms import Sieve
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SieveLearner:
+    """The options that shape the sieve. ``spelled_out`` are the formula's own interactions."""
+
+    loss_name: str
+    loss: losses.Surrogate
+    k: K | None
+    interactions: int | None
+    spelled_out: tuple[frozenset[str], ...]
+
+    @classmethod
+    def checked(
+        cls,
+        study: Study,
+        loss: str | losses.Loss,
+        k: K | None,
+        interactions: int | None,
+        spelled_out: tuple[frozenset[str], ...],
+    ) -> "SieveLearner":
+        """The learner, if its options mean something and the study can carry its terms."""
+        names = [variable.name for variable in study.policy]
+        check_sieve_options("auto" if k is None else k, interactions, names)
+        name, function = losses.resolve(loss)
+        learner = cls(
+            loss_name=name,
+            loss=function,
+            k=copy(k),
+            interactions=interactions,
+            spelled_out=spelled_out,
+        )
+        learner._sieve(study, study.rows, informative(study.policy, study.rows)[0])
+        return learner
+
+    @single_threaded_blas
+    def design(self, study: Study, rows: Rows, variables: Sequence[Variable]) -> Design:
+        """The sieve's terms on these rows."""
+        return Design.of(self._sieve(study, rows, variables), rows, tuned=self._size == "auto")
+
+    def learn(self, task: Task) -> SieveFit:
+        """See `Learner`."""
+        design = self.design(task.scores.study, task.rows, task.variables)
+        minimum = self.minimise(task, design)
+        count = len(design.whitening)
+        terms = f"{count} terms" if count > 1 else "1 term"
+        if design.tuned:
+            terms = f"{minimum.solution.effective_terms:.1f} effective terms of {count}"
+        how = f"{self.method}, {self.loss_name} loss, k={self._size} ({terms}), seed {task.seed}."
+        notes = (how, *_design_notes(design), *_hazards(minimum))
+        return replace(SieveFit.of(task, design, minimum), notes=notes)
+
+    @property
+    def method(self) -> str:
+        """The method, in the summary's words."""
+        return "Calibrated method"
+
+    def minimise(self, task: Task, design: Design) -> Minimum:
+        """The coefficients and their covariance."""
+        return fit_surrogate(task, design, self.loss)
+
+    @property
+    def _size(self) -> K:
+        return "auto" if self.k is None else self.k
+
+    def _sieve(self, study: Study, rows: Rows, variables: Sequence[Variable]) -> Sieve:
+        return choose_sieve(
+            variables,
+            rows.sample,
+            k=self._size,
+            interactions=self.interactions,
+            spelled_out=self.spelled_out,
+            capacity=_capacity(study, rows.n),
+        )
+
+
+def _capacity(study: Study, n: int) -> tuple[int, str]:
+    arms = study.coding.arms
+    limits = [(n // ROWS_PER_TERM, f"{n:,} rows")]
+    if study.clusters is not None:
+        limits.append((study.clusters - 1, f"{study.clusters:,} clusters"))
+    if arms is not None and "outcome" in study.rows.sample:
+        smaller = min(arms.n_treated, arms.n_control)
+        limits.append((smaller, f"the {smaller:,} rows in the smaller arm of {arms.column!r}"))
+    return min(limits)
+
+
+def _design_notes(design: Design) -> list[str]:
+    notes = left_out_note(design.left_out)
+    for axis in design.sieve.axes:
+        variable = axis.variable
+        if axis.knots and (axis.knots[0], axis.knots[-1]) != (variable.low, variable.high):
+            low, high = map(numbers.number, (axis.knots[0], axis.knots[-1]))
+            notes.append(f"Outliers of {variable.name} are held within {low} to {high}.")
+    return notes
+
+
+def _hazards(minimum: Minimum) -> list[str]:
+    notes = []
+    if minimum.estimate.flat.size:
+        notes.append(
+            "The rows are separated: in some region one action wins on every row. The rule is "
+            "usable, but has no standard errors or band there."
+        )
+        warn(notes[-1], SeparationWarning)
+    if not minimum.solution.converged:
+        notes.append("The solver did not converge. Lower k, or use another loss.")
+        warn(notes[-1], ConvergenceWarning)
+    return notes
