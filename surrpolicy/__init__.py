@@ -16,6 +16,7 @@ from surrpolicy.results.policy_results import PolicyResults
 from surrpolicy.results.value import ValueInterval
 from surrpolicy.results.wide import HighDimResults
 from surrpolicy.rules.rule import PolicyRule, load_rule
+from surrpolicy.rules.tree.learner import Tree
 
 __version__ = "0.1.0"
 
@@ -33,6 +34,7 @@ __all__ = [
     "PolicyRule",
     "RuleResults",
     "SeparationWarning",
+    "Tree",
     "ValueInterval",
     "bounds",
     "compare",

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-HEAVY = {"sklearn", "statsmodels", "matplotlib", "dask", "joblib", "pooch"}
+HEAVY = {"sklearn", "statsmodels", "matplotlib", "dask", "joblib", "pooch", "numba"}
 
 
 def test_neither_importing_nor_a_default_fit_loads_a_heavy_library():

@@ -47,6 +47,19 @@ def read_covariates(
     return {key: values[usable] for key, values in block.items()}, complete
 
 
+def read_with_gaps(
+    variables: Sequence[Variable], frame: pd.DataFrame, *, lenient: bool = False
+) -> tuple[Block, Array]:
+    """Like `read_covariates`, but every row is kept, with NaN for each covariate that it lacks."""
+    block = {"position": np.arange(len(frame))}
+    for variable in variables:
+        own, known = read_covariates([variable], frame, lenient=lenient)
+        block[variable.key] = np.full(len(frame), np.nan)
+        if known.any():
+            block[variable.key][known] = own[variable.key]
+    return block, np.ones(len(frame), bool)
+
+
 class Grid:
     """Points in the units of the columns behind the policy covariates."""
 

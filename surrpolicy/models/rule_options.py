@@ -11,9 +11,10 @@ from surrpolicy.models.model import PolicyModel
 from surrpolicy.rules.learner import Learner
 from surrpolicy.rules.sieve.design import K
 from surrpolicy.rules.sieve.learner import SieveLearner
+from surrpolicy.rules.tree.learner import Tree
 from surrpolicy.scores.problem import Problem, check_study
 
-_NAMED: dict[str, type[Learner]] = {}
+_NAMED: dict[str, type[Learner]] = {"tree": Tree}
 
 
 @dataclass(frozen=True, eq=False)

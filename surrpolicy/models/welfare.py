@@ -53,7 +53,7 @@ def policy(
         covariates. The optional controls help only to estimate outcomes and propensities.
     data : DataFrame, optional
         A pandas or Dask frame. Without it, names are the caller's variables.
-    rule : "smooth" or Learner, default "smooth"
+    rule : "smooth", "tree", Tree or Learner, default "smooth"
         The kind of rule. ``loss``, ``k`` and ``interactions`` belong to the smooth one.
     loss : {"logistic", "exponential", "squared"} or Loss, default "logistic"
         The surrogate for the 0-1 loss.

@@ -18,11 +18,14 @@ from surrpolicy.results.describe import Profile
 from surrpolicy.results.evaluated import RuleResults
 from surrpolicy.results.given import Given
 from surrpolicy.results.learning import Learning
+from surrpolicy.results.leaves import Leaves
 from surrpolicy.results.sieve import SieveExtras
 from surrpolicy.results.summary import Coefficients, Details
 from surrpolicy.rules.digest import Digest
 from surrpolicy.rules.rule import PolicyRule
 from surrpolicy.rules.sieve.fit import SieveFit
+from surrpolicy.rules.tree.effects import ChosenLeaves
+from surrpolicy.rules.tree.learner import TreeFit
 
 Side = Literal["two-sided", "lower", "upper"]
 Scale = Literal["rule", "effect"]
@@ -113,6 +116,21 @@ class PolicyResults(RuleResults):
             _frame=pd.DataFrame(columns),
             _words=record.vocabulary,
         )
+
+    def leaves(self, alpha: float = 0.05) -> Leaves:
+        """A tree's leaves, with effects and intervals that allow for their having been chosen.
+
+        Examples
+        --------
+        >>> from surrpolicy import datasets, policy
+        >>> res = policy("y ~ a | edu + earn", datasets.job_training(), rule="tree").fit()
+        >>> list(res.leaves().frame.columns)
+        ['action', 'rows', 'share', 'effect', 'se', 'lower', 'upper']
+        """
+        check_alpha(alpha)
+        if not isinstance(fit := self._learning.fit, TreeFit):
+            raise UnavailableError("Only a tree has leaves. Fit one with rule='tree'.")
+        return Leaves.of(self._record, fit.rule, ChosenLeaves.of(fit, self._learning.task), alpha)
 
     def band(
         self, at: Any = None, alpha: float = 0.05, side: Side = "two-sided", scale: Scale = "rule"

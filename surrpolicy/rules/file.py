@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from os import PathLike
@@ -23,6 +24,8 @@ from surrpolicy.rules.learner import Rule
 from surrpolicy.rules.sieve.design import MOST_K
 from surrpolicy.rules.sieve.rule import SieveRule
 from surrpolicy.rules.sieve.terms import Axis, Sieve
+from surrpolicy.rules.tree.rule import TreeRule
+from surrpolicy.rules.tree.saved import is_number, node_as_json, node_from_json
 
 FORMAT = "surrpolicy rule"
 VERSION = 2
@@ -103,11 +106,16 @@ def checksum(rule: Any) -> str:
     return hashlib.sha256(json.dumps(rule, sort_keys=True, allow_nan=False).encode()).hexdigest()
 
 
-def _describe(axis: Axis) -> dict[str, Any]:
-    term = axis.variable.term
+def _describe_variable(variable: Variable) -> dict[str, Any]:
+    term = variable.term
     entry = {"name": term.name, "value": to_json(term), "optional": list(term.optional)}
+    return entry if variable.levels is None else entry | {"levels": list(variable.levels)}
+
+
+def _describe(axis: Axis) -> dict[str, Any]:
+    entry = _describe_variable(axis.variable)
     if axis.variable.levels is not None:
-        return entry | {"levels": list(axis.variable.levels)}
+        return entry
     return entry | {"knots": list(axis.knots), "degree": "linear" if axis.linear else axis.width}
 
 
@@ -118,6 +126,13 @@ def _write_function(function: Rule) -> dict[str, Any]:
             "covariates": [_describe(axis) for axis in function.sieve.axes],
             "terms": [[list(factor) for factor in term] for term in function.sieve.products],
             "coefficients": function.coef.tolist(),
+        }
+    if isinstance(function, TreeRule):
+        return {
+            "kind": "tree",
+            "covariates": [_describe_variable(variable) for variable in function.variables],
+            "tree": node_as_json(function.root, list(function.covariates)),
+            "price": function.price,
         }
     raise PolicyError(
         "A rule file holds no code, so it cannot hold random features, an estimator of yours or a "
@@ -163,10 +178,20 @@ def _read_sieve(rule: Any) -> SieveRule:
     return SieveRule(sieve=Sieve(axes=axes, products=products), coef=np.array(coef, float))
 
 
-_READERS = {"sieve": _read_sieve}
+def _read_tree(rule: Any) -> TreeRule:
+    match rule:
+        case {"covariates": list(entries), "tree": tree, "price": price} if is_number(price):
+            variables = [_variable(entry) for entry in entries]
+        case _:
+            raise ValueError("a part of the rule is missing")
+    _require(len({v.name for v in variables}) == len(variables), "a covariate is repeated")
+    return TreeRule.of(node_from_json(tree, variables, len(rule["labels"])), variables, price)
 
 
-def _axis(entry: Any) -> Axis:
+_READERS: dict[str, Callable[[Any], Rule]] = {"sieve": _read_sieve, "tree": _read_tree}
+
+
+def _variable(entry: Any) -> Variable:
     match entry:
         case {"name": str(name), "value": dict(tree), "optional": list(optional)}:
             columns = columns_of(code := from_json(tree))
@@ -185,7 +210,17 @@ def _axis(entry: Any) -> Axis:
         case {"levels": list(levels)} if (
             _are(str | int | float, levels) and 1 < len(set(levels)) == len(levels) <= 1000
         ):
-            return Axis(variable=Variable(term=term, levels=tuple(levels)), width=len(levels) - 1)
+            return Variable(term=term, levels=tuple(levels))
+    _require("levels" not in entry, f"{name!r} has bad levels")
+    return Variable(term=term)
+
+
+def _axis(entry: Any) -> Axis:
+    variable = _variable(entry)
+    if variable.levels is not None:
+        return Axis(variable=variable, width=len(variable.levels) - 1)
+    name = variable.name
+    match entry:
         case {"knots": [_, _, *_] as knots, "degree": degree} if _are(int | float, knots):
             _require(
                 all(a < b for a, b in pairwise(map(float, knots))), f"{name!r} has unordered knots"
@@ -199,7 +234,7 @@ def _axis(entry: Any) -> Axis:
             )
             width = 1 if linear else degree
             return Axis(
-                variable=Variable(term=term),
+                variable=variable,
                 width=width,
                 knots=tuple(map(float, knots)),
                 linear=linear,

@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 
 from surrpolicy.core.rows import BLOCK_ROWS, Array, take
-from surrpolicy.data.new_data import read_covariates
+from surrpolicy.data.new_data import read_covariates, read_with_gaps
 from surrpolicy.data.request import as_frame, is_dask
 from surrpolicy.errors import PolicyError, listing
 from surrpolicy.evaluation.actions import acts
+from surrpolicy.report import tree as diagram
 from surrpolicy.rules import file as rule_file
 from surrpolicy.rules.digest import Digest
 from surrpolicy.rules.learner import Rule
+from surrpolicy.rules.tree.rule import TreeRule
 
 MADE_FROM = "surrpolicy.made_from"
 
@@ -64,6 +66,12 @@ class PolicyRule:
         flags = pd.arrays.BooleanArray(acts(g.to_numpy()), g.isna().to_numpy())
         return self._marked(pd.Series(flags, g.index))
 
+    def plot(self, ax: Any = None) -> Any:
+        """Draw a tree. Returns the axes."""
+        if not isinstance(self.function, TreeRule):
+            raise PolicyError("Only a tree can be drawn. For a smooth rule, plot the fit's band().")
+        return diagram.plot(self.function.outline(self.labels), ax=ax)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the rule as JSON, atomically. The file holds no rows and no code."""
         rule_file.write(path, rule_file.Content(**vars(self)))
@@ -95,7 +103,8 @@ class PolicyRule:
     def _on_frame(
         self, decide: bool, lenient: bool, nullable: bool, frame: pd.DataFrame
     ) -> pd.Series:
-        block, complete = read_covariates(self.function.variables, frame, lenient=lenient)
+        read = read_with_gaps if isinstance(self.function, TreeRule) else read_covariates
+        block, complete = read(self.function.variables, frame, lenient=lenient)
         g = np.full(len(frame), np.nan)
         for start in range(0, len(block["position"]), BLOCK_ROWS):
             piece = take(block, slice(start, start + BLOCK_ROWS))

@@ -1,0 +1,1 @@
+"""The best decision tree of a given depth, found by exhaustive search."""
