@@ -1,10 +1,11 @@
 """Gain against the share acted on, when rows are taken in order of their estimated gain.
 
-Each row is ranked by a fit that did not see it, and doubtful ranks add variance as for a value.
+Each slice is ranked by a fit to the slices before it, as in one order of a `Plan`. Ranking each
+by all the others would tie their errors together, and the test would reject too often.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -15,12 +16,11 @@ from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.evaluation.band import Process
 from surrpolicy.evaluation.evaluation import Evaluation
 from surrpolicy.evaluation.plan import Plan, Refits
-from surrpolicy.evaluation.span import measure
+from surrpolicy.evaluation.span import Span, measure
 from surrpolicy.evaluation.value import Value
 from surrpolicy.scores.scores import gain
 
 SHARES = np.arange(21) / 20
-_Targeting = Callable[[int, Block], Array]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -59,39 +59,37 @@ class Gains:
 def estimate(evaluation: Evaluation, plan: Plan, refits: Refits, keys: list[str]) -> Gains:
     """The gain curve of the estimated gains ``refits``, which read the columns ``keys``."""
     rows, pilot = evaluation.rows, evaluation.rows.sample
-    priorities = refits(pilot, np.arange(len(plan.holds)))[..., 0]
+    priorities = refits(pilot, plan.judges[:, 1])[..., 0]
     rankings = [_Ranking.of(priority, weights(pilot)) for priority in priorities.T]
-    rows = rows.derive(partial(_priorities, plan, refits, keys))
+    rows = rows.derive(partial(_priority, plan, refits, keys))
     targeting = partial(_targeting, plan, rankings)
     average = float(means(rows, _gain_column).estimate[0])
     result = means(rows, partial(_scores, targeting, average))
-    own, doubt = np.split(result.se**2, 2)
     spans = measure(rows, evaluation.noise, partial(_mixes, targeting))
-    se = np.sqrt(own + doubt + [span.guarded_se**2 - span.se**2 for span in spans])
-    count = len(SHARES)
+    missed = np.array([span.guarded_se**2 - span.se**2 for span in spans])
+    se = np.sqrt(result.se**2 + missed)
     process = Process(
-        estimate=result.estimate[:count],
-        se=se[:count],
-        design=np.eye(count),
-        covariance=result.covariance[:count, :count],
+        estimate=result.estimate[:-1],
+        se=se[:-1],
+        design=np.eye(len(SHARES)),
+        covariance=result.covariance[:-1, :-1],
         dof=result.dof,
     )
-    error = float(se[count])
-    area = replace(spans[count], centre=float(result.estimate[count]), se=error, guarded_se=error)
+    area = Span(centre=float(result.estimate[-1]), se=float(se[-1]), guarded_se=float(se[-1]))
     return Gains(process=process, area=Value.of(area, result.dof))
 
 
-def _priorities(plan: Plan, refits: Refits, keys: list[str], block: Block) -> Block:
-    return {"priorities": plan.advantages(refits, keys, block)[..., 0]}
+def _priority(plan: Plan, refits: Refits, keys: list[str], block: Block) -> Block:
+    return {"priority": plan.advantages(refits, keys, block)[:, 1, 0].copy()}
 
 
-def _targeting(plan: Plan, rankings: list[_Ranking], number: int, block: Block) -> Array:
+def _targeting(plan: Plan, rankings: list[_Ranking], block: Block) -> Array:
     """How much likelier than at random each row is acted on: at each share, and on average."""
-    sets = plan.judges[plan.slice_of(block), number]
-    excess = np.zeros((len(sets), len(SHARES)))
-    for judge in np.unique(sets):
-        rows = sets == judge
-        excess[rows] = rankings[judge].actions(block["priorities"][rows, number]) - SHARES
+    slices = plan.slice_of(block)
+    excess = np.zeros((len(slices), len(SHARES)))
+    for number, ranking in enumerate(rankings):
+        rows = slices == number
+        excess[rows] = plan.credit[number, 1] * (ranking.actions(block["priority"][rows]) - SHARES)
     return np.column_stack([excess, excess[:, 1:-1].mean(axis=1)])
 
 
@@ -99,13 +97,11 @@ def _gain_column(block: Block) -> Array:
     return gain(block)[:, None]
 
 
-def _scores(targeting: _Targeting, average: float, block: Block) -> Array:
-    """The curve's scores and the area's, and then the part of each that is in doubt."""
-    net, rest, half = _gain_column(block), targeting(0, block), targeting(1, block)
-    curve = net * np.append(SHARES, 0) + (net - average) * rest
-    return np.hstack([curve, (net - average) * (half - rest)])
+def _scores(targeting: Callable[[Block], Array], average: float, block: Block) -> Array:
+    net = _gain_column(block)
+    return net * np.append(SHARES, 0) + (net - average) * targeting(block)
 
 
-def _mixes(targeting: _Targeting, block: Block) -> Array:
-    chances = (np.append(SHARES, 0) + targeting(0, block)).T
+def _mixes(targeting: Callable[[Block], Array], block: Block) -> Array:
+    chances = (np.append(SHARES, 0) + targeting(block)).T
     return np.stack([-chances, chances], axis=1)

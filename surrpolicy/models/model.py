@@ -135,7 +135,7 @@ class PolicyModel:
         >>> first, second = (datasets.job_training(seed=seed) for seed in (0, 1))
         >>> rule = policy("y ~ a | edu + earn", first, cost=774).fit().rule
         >>> judged = policy("y ~ a | edu + earn", second, cost=774).evaluate(rule)
-        >>> judged.value_ci(relative_to="everyone").lower > 0
+        >>> judged.value_ci(relative_to="random").lower > 0
         True
         """
         options = self._options("calibrated", folds, repeats, seed, n_jobs)

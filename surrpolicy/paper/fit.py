@@ -78,9 +78,4 @@ class PaperLearner(SieveLearner):
             converged=all(fit.converged for fit in fits),
         )
         estimate = Estimate.of(rows, whole, solution, leverage=False)
-        return Minimum(
-            objective=objective,
-            solution=solution,
-            bold=solution,
-            estimate=estimate.with_exact_fits_flat(rows, whole),
-        )
+        return Minimum(objective=objective, solution=solution, bold=solution, estimate=estimate)

@@ -71,8 +71,8 @@ class Given:
         """The candidate, unless it was learned on these rows."""
         if self.seen:
             raise PolicyError(
-                f"The {self.candidate.name} was learned on these rows, or on many of them, so they "
-                f"would flatter it. {remedy}"
+                "The given rule was learned on these rows, or on many of them, so they would "
+                f"flatter it. {remedy}"
             )
         return self.candidate
 

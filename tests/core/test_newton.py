@@ -10,7 +10,7 @@ from tests.oracles import contrast_fit
 
 def solve(loss, matrix, gain):
     rows = Rows.from_columns({"design": matrix, "gains": gain[:, None]})
-    return minimise(rows, Contrast(NAMED[loss]))
+    return minimise(rows, Contrast(loss=NAMED[loss]))
 
 
 def problem(n=400):

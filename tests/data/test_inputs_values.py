@@ -50,11 +50,11 @@ def test_constant_and_duplicated_covariates_are_left_out_by_name(kind):
 def test_an_empty_cell_is_left_out_by_name(kind):
     data = DATA.assign(old=(DATA.kids > 1) & (DATA.site != "south"))
     data["cell"] = data.site + data.old.map({True: " old", False: " young"})
-    res = fit(kind, data, "site + old", propensity=0.5) if kind == "policy" else None
-    res = res or fit(kind, data, "site + old")
+    res = fit(kind, data, "site + old", k=3, propensity=0.5) if kind == "policy" else None
+    res = res or fit(kind, data, "site + old", k=3)
     assert "left out: site[T.south]:L1(old)" in text(res)
     scores = res.scores.assign(cell=data.cell).eval("c1 = -psi1 \n c0 = -psi0")
-    np.testing.assert_allclose(res.predict(), fit("cost_sensitive", scores, "cell").predict())
+    np.testing.assert_allclose(res.predict(), fit("cost_sensitive", scores, "cell", k=3).predict())
 
 
 def scale_free(res):
@@ -87,7 +87,7 @@ def test_one_wild_value_leaves_the_fit_stable(kind):
 def test_too_many_terms_are_refused_before_they_are_built(kind):
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 30))).add_prefix("x")
     with refused(f"{3**30:,} terms", "k or interactions", "highdim_policy"):
-        model(kind, DATA.join(wide), " + ".join(wide), interactions=30)
+        model(kind, DATA.join(wide), " + ".join(wide), k=3, interactions=30)
     with refused("144 terms", "500 rows"):
         model(kind, DATA, k=12)
 
@@ -169,18 +169,21 @@ def test_a_benchmark_equal_to_the_learned_rule_gains_nothing(kind):
 def test_wholly_separated_rows_give_a_usable_rule(kind):
     data = DATA.assign(b=1 * (DATA.edu > 0), c1=-DATA.edu, c0=0.0)
     with pytest.warns(SeparationWarning):
-        res = fit(kind, data)
+        res = fit(kind, data, k=3)
     assert_usable_without_errors(res, data.b)
+    assert (fit(kind, data).decide() == data.b).mean() > 0.97
 
 
 @pytest.mark.parametrize("kind", ["maxscore", "utility", "cost_sensitive"])
 def test_one_separated_cell_costs_only_its_own_band(kind):
     south = DATA.site == "south"
     with pytest.warns(SeparationWarning):
-        res = fit(kind, DATA.assign(b=DATA.b.mask(south, 1), c1=DATA.c1.mask(south, -9)), "site")
+        res = fit(
+            kind, DATA.assign(b=DATA.b.mask(south, 1), c1=DATA.c1.mask(south, -9)), "site", k=3
+        )
     assert (res.decide()[south] == 1).all()
     assert res.band().frame.se.isna().tolist() == [False, False, True]
-    np.testing.assert_allclose(res.bse[:2], fit(kind, DATA[~south], "site").bse, rtol=1e-5)
+    np.testing.assert_allclose(res.bse[:2], fit(kind, DATA[~south], "site", k=3).bse, rtol=1e-5)
 
 
 @every_model

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from surrpolicy import PolicyError, SeparationWarning, cost_sensitive, maxscore, policy
+from surrpolicy import SeparationWarning, cost_sensitive, maxscore, policy
 from tests.oracles import experiment
 
 
@@ -67,9 +67,10 @@ def test_auto_keeps_a_spelled_out_interaction_among_many_covariates():
 
 
 def test_the_learned_rule_is_not_passed_off_as_a_fixed_benchmark():
-    results = policy("y ~ a | x1 + x2", experiment()).fit()
-    with pytest.raises(PolicyError, match="Swap"):
-        results.value_ci(rule="everyone", relative_to=results.rule)
+    results = policy("y ~ a | x1 + x2", experiment(effect=0), k=3).fit()
+    loss = results.value_ci(rule="everyone", relative_to=results.rule)
+    assert loss.held_out == pytest.approx(-results.value_ci(relative_to="everyone").held_out)
+    assert loss.upper >= loss.held_out + 1.95 * loss.se
 
 
 def test_rare_large_costs_of_acting_do_not_fool_the_test_or_the_level():

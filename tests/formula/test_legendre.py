@@ -55,9 +55,9 @@ def test_each_coefficient_belongs_to_the_product_that_it_names():
 @pytest.mark.parametrize(
     ("covariates", "options", "formula"),
     [
-        ("edu + earn", {}, "legendre(edu, 3) * legendre(earn, 3)"),
+        ("edu + earn", {"k": 3}, "legendre(edu, 3) * legendre(earn, 3)"),
         ("edu + site", {"k": 4}, "legendre(edu, 4) * site"),
-        ("edu + earn", {"interactions": 1}, "legendre(edu, 3) + legendre(earn, 3)"),
+        ("edu + earn", {"k": 3, "interactions": 1}, "legendre(edu, 3) + legendre(earn, 3)"),
         ("edu + np.log(w)", {"k": {"edu": "linear"}}, "edu * legendre(np.log(w), 3)"),
         ("edu + earn + w + kids", {"k": 2}, "(edu + earn + w + kids)**2"),
         ("edu + C(kids)", {"k": "linear"}, "edu + C(kids)"),

@@ -16,7 +16,7 @@ def test_without_data_the_names_are_the_callers():
     y, a, edu, earn = DATA.y, list(DATA.a), DATA.edu.to_numpy(), pd.Index(DATA.earn)  # noqa: F841
     b, c1, c0, w, site = DATA.b, DATA.c1, DATA.c0[::-1], DATA.w, DATA.site.array  # noqa: F841
     res = policy("y ~ a | edu + earn", loss="logistic", k=3).fit()
-    assert_same(res, fit("policy", DATA))
+    assert_same(res, fit("policy", DATA, k=3))
     pd.testing.assert_series_equal(res.decide(), res.decide(DATA))
     res = maxscore("b ~ np.tanh(edu) + C(site)", weights="w").fit()
     assert_same(res, fit("maxscore", DATA, "np.tanh(edu) + site", weights="w"))

@@ -23,7 +23,7 @@ def test_utility_acts_where_the_chance_exceeds_the_cut_off():
     chance = DATA.groupby("kids").b.transform("mean")
     cut = float(np.mean(np.sort(chance.unique())[1:3]))
     payoff = {(1, 1): 1 - cut, (1, 0): -cut, (0, 1): 0, (0, 0): 0}
-    res = fit("utility", DATA, "C(kids)", payoff=payoff)
+    res = fit("utility", DATA, "C(kids)", k=3, payoff=payoff)
     np.testing.assert_allclose(res.cutoff, cut)
     assert res.decide().tolist() == (chance > cut).tolist()
     assert f"c(x) = {cut:.3g}" in text(res)
@@ -36,9 +36,9 @@ def test_payoffs_may_vary_by_row():
     assert f"from {cutoff.min():.3g} to {cutoff.max():.3g}" in text(res)
     paid = np.where(DATA.b, DATA.w, -DATA.kids - 1)
     assert res.value_ci().estimate == pytest.approx(np.mean(paid * res.decide()))
-    # The limits may differ, since only `utility` knows what the other outcome would have paid.
+    # The limits may differ, since `utility` deals each outcome evenly to the slices.
     costs = fit("cost_sensitive", DATA.assign(c1=-paid, c0=0))
-    assert_same(res, costs, lambda r: [r.params, r.bse, r.scores, r.value_ci().frame.iloc[:, :3]])
+    assert_same(res, costs, lambda r: [r.params, r.bse, r.scores, r.value_ci().estimate])
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_payoffs_that_define_no_problem_are_refused(payoff, cause):
 
 def test_costs_come_in_the_order_acting_then_not():
     res = fit("cost_sensitive", DATA)
-    np.testing.assert_array_equal(res.scores, -DATA[["c1", "c0"]])
+    np.testing.assert_allclose(res.scores, -DATA[["c1", "c0"]], atol=1e-14)
     assert (res.decide() == (DATA.edu + DATA.earn / 2 > 0)).mean() > 0.9
     negated = cost_sensitive("I(-c1) + I(-c0) ~ edu + earn", DATA).fit()
     np.testing.assert_allclose(negated.params, -res.params)

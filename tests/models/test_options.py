@@ -120,7 +120,7 @@ def test_each_draw_is_consistent_or_refused_and_ignores_no_option():
 @pytest.mark.parametrize(
     "bad",
     [
-        *[{"k": k} for k in (0, 2.5, True, "cubic", None, [2, 3], {"edu": "auto"})],
+        *[{"k": k} for k in (0, 2.5, True, "cubic", [2, 3], {"edu": "auto"})],
         *[{"budget": budget} for budget in (0, 30, "half", True)],
         {"interactions": 0},
         {"missing": "ignore"},

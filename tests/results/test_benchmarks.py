@@ -143,9 +143,12 @@ def test_a_given_rule_is_read_by_its_labels():
     data = DATA.assign(a=DATA.a.map({0: "voucher", 1: "course"}))
     course, voucher = (fit("policy", data, treated=arm) for arm in ("course", "voucher"))
     assert course.test_against(voucher.rule).gain == pytest.approx(0, abs=1e-12)
-    opposite = fit("policy", data, treated="voucher", minimize=True).rule
-    assert course.test_against(opposite).gain == pytest.approx(gain(course, course.predict() < 0))
-    numbered = fit("policy", DATA, k="linear").rule
+    earlier = study(seed=1)
+    labelled = earlier.assign(a=earlier.a.map({0: "voucher", 1: "course"}))
+    opposite = fit("policy", labelled, treated="voucher", minimize=True).rule
+    expected = gain(course, opposite.decide(data) == "course")
+    assert course.test_against(opposite).gain == pytest.approx(expected)
+    numbered = fit("policy", earlier, k="linear").rule
     with refused("between 0, 1", "'voucher', 'course'", "rule.acts"):
         course.test_against(numbered)
     expected = gain(course, numbered.predict(DATA) >= 0)
@@ -158,7 +161,7 @@ def test_a_function_of_one_row_is_refused(res):
 
 
 def test_a_rules_0_and_1_are_not_guessed_at_where_0_is_treated():
-    res, rule = fit("policy", DATA, treated=0), fit("cost_sensitive", DATA).rule
+    res, rule = fit("policy", DATA, treated=0), fit("cost_sensitive", study(seed=1)).rule
     with refused("rule.acts"):
         res.test_against(rule)
     assert res.test_against(rule.acts).gain == pytest.approx(gain(res, rule.predict(DATA) >= 0))

@@ -23,7 +23,8 @@ def line(table, start):
     return next(text for text in table.as_text().splitlines() if text.startswith(start))
 
 
-def test_it_leads_with_who_then_the_gain_then_the_terms(res):
+def test_it_leads_with_who_then_the_gain_then_the_terms(df):
+    res = policy("y ~ a | edu + earn", df, k=3).fit()
     text = res.summary().as_text()
     assert f"{(res.decide() == 1).sum():,} of 3,000 rows" in text.splitlines()[2]
     assert text.index("Mean edu") < text.index("Treat nobody") < text.index("Intercept")
@@ -100,7 +101,7 @@ def test_a_gain_is_a_fall_when_less_is_better(df):
 def test_no_standard_error_is_printed_where_rows_are_separated(df):
     df = df.assign(low=df["low"].where(df["site"] != "west", 1))
     with pytest.warns(SeparationWarning):
-        summary = maxscore("low ~ site", df).fit().summary()
+        summary = maxscore("low ~ site", df, k=3).fit().summary()
     assert line(summary, "site[T.west]").split()[2:] == ["n/a"] * 4
     assert "n/a" not in line(summary, "site[T.south]")
 

@@ -14,7 +14,7 @@ AT = {"x1": np.linspace(0.05, 0.95, 12), "x2": [0.2, 0.7]}
 @pytest.mark.parametrize("side", ["two-sided", "lower", "upper"])
 def test_the_critical_value_and_pvalue_are_a_literal_multiplier_bootstraps(side):
     data = experiment(1000, effect=0.4)
-    results = policy(FORMULA, data).fit()
+    results = policy(FORMULA, data, k=3).fit()
     band, matrix = results.band(AT, side=side), design(results.params.index, data)
     slope, curvature = logistic_terms(matrix, gains(results), results.params.to_numpy())
     points = design(results.params.index, band.frame, data)
@@ -29,7 +29,7 @@ def test_the_critical_value_and_pvalue_are_a_literal_multiplier_bootstraps(side)
 
 
 def test_verdicts_and_limits_agree():
-    results = policy(FORMULA, experiment(3000)).fit()
+    results = policy(FORMULA, experiment(3000), k=3).fit()
     band = results.band(AT)
     frame = band.frame
     np.testing.assert_allclose(
@@ -48,7 +48,7 @@ def test_verdicts_and_limits_agree():
 
 def test_the_effect_band_is_least_squares_on_the_scores():
     data = experiment(20_000)
-    results = policy(FORMULA, data, weights="w").fit()
+    results = policy(FORMULA, data, k=3, weights="w").fit()
     frame, names = results.band(AT, scale="effect").frame, results.params.index
     oracle = sm.WLS(gains(results), design(names, data), data["w"]).fit(cov_type="HC3")
     expected = oracle.get_prediction(design(names, frame, data))

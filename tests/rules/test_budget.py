@@ -19,8 +19,8 @@ def test_a_binding_budget_is_met_and_never_exceeded(budget, options):
 
 def test_a_budget_acts_as_a_cost_and_a_slack_one_as_nothing():
     data = experiment(2000)
-    tight = policy(FORMULA, data, budget=0.2).fit()
-    costly = policy(FORMULA, data, cost=tight.shadow_price).fit()
+    tight = policy(FORMULA, data, k=3, budget=0.2).fit()
+    costly = policy(FORMULA, data, k=3, cost=tight.shadow_price).fit()
     np.testing.assert_allclose(tight.params, costly.params, atol=1e-8)
     slack, free = policy(FORMULA, data, budget=0.95).fit(), policy(FORMULA, data).fit()
     np.testing.assert_allclose(slack.params, free.params)

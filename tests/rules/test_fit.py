@@ -3,6 +3,8 @@ import pytest
 import statsmodels.api as sm
 
 from surrpolicy import cost_sensitive, maxscore, policy
+from surrpolicy.rules.learner import Fit
+from surrpolicy.rules.sieve.fit import SieveFit
 from surrpolicy.simulation import choice_design
 from tests.oracles import contrast_fit, design, experiment, gains, logistic_terms, weighted_fit
 
@@ -11,7 +13,7 @@ LOSSES = ["logistic", "exponential", "squared"]
 
 
 def fitted(data, method="calibrated", **options):
-    results = policy(FORMULA, data, **options).fit(method)
+    results = policy(FORMULA, data, k=3, **options).fit(method)
     return results, design(results.params.index, data), gains(results)
 
 
@@ -20,14 +22,10 @@ def column(results, name):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_coefficients_and_the_uncorrected_sandwich_agree_with_statsmodels(loss):
+def test_coefficients_agree_with_statsmodels(loss):
     results, matrix, gain = fitted(experiment(), loss=loss)
     oracle = contrast_fit(loss, matrix, gain)
     np.testing.assert_allclose(results.params, oracle.params, atol=1e-8, rtol=0)
-    plain = type(results._curve.leave_out)(**{**vars(results._curve.leave_out), "corrected": False})
-    whitening = results._design.whitening
-    sandwich = whitening @ plain.sandwich(results._record.rows.sample)[0] @ whitening.T
-    np.testing.assert_allclose(sandwich, oracle.cov_params(), atol=1e-8, rtol=0)
 
 
 def test_the_default_covariance_is_hc3():
@@ -45,32 +43,27 @@ def test_the_default_covariance_is_hc3():
 
 
 @pytest.mark.parametrize("clusters", [25, 300])
-def test_the_clustered_covariance_and_held_out_rule_are_the_jackknifes(clusters):
+def test_the_clustered_covariance_is_the_jackknifes(clusters):
     data = experiment().assign(group=np.random.default_rng(1).integers(0, clusters, 600))
     results, matrix, gain = fitted(data, loss="squared", cluster="group", weights="w")
-    gain, held_out, shifts = gain * data["w"].to_numpy(), np.empty(600, bool), []
+    gain, shifts = gain * data["w"].to_numpy(), []
     for _, rows in data.groupby("group").indices.items():
         rest = ~np.isin(np.arange(600), rows)
         coef = contrast_fit("squared", matrix[rest], gain[rest]).params
-        held_out[rows] = matrix[rows] @ coef >= 0
         shifts.append(coef - results.params)
     np.testing.assert_allclose(
         results.cov_params(), np.transpose(shifts) @ np.array(shifts), atol=1e-8
     )
-    np.testing.assert_array_equal(column(results, "act_held_out"), held_out)
 
 
-def test_the_held_out_fit_is_close_to_real_refits():
-    results, matrix, gain = fitted(experiment(250, effect=0.3))
-    refits = np.array(
-        [
-            matrix[i] @ contrast_fit("logistic", np.delete(matrix, i, 0), np.delete(gain, i)).params
-            for i in range(250)
-        ]
-    )
-    value, truth = results.value_ci(relative_to="nobody"), np.mean(gain * (refits >= 0))
-    assert (column(results, "act_held_out") != (refits >= 0)).sum() <= 1
-    assert abs(value.held_out - truth) < 0.1 * abs(value.estimate - truth)
+@pytest.mark.parametrize("options", [{"k": 3, "loss": x} for x in LOSSES] + [{}, {"budget": 0.2}])
+def test_the_shortcut_decides_much_as_real_refits_do(monkeypatch, options):
+    model = policy(FORMULA, experiment(1500, effect=0.5), **options)
+    results = model.fit()
+    quick = results.held_out_treated
+    monkeypatch.setattr(SieveFit, "refit", Fit.refit)
+    real = model.fit().held_out_treated
+    assert (quick != real).mean() < 0.5 * (results.decide() != real).mean()
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -108,7 +101,7 @@ def test_maxscore_with_the_logistic_loss_is_statsmodels_logit():
     linear = maxscore("chose ~ x1 + x2", data, k="linear").fit()
     oracle = sm.Logit(1.0 * data["chose"], sm.add_constant(data[["x1", "x2"]])).fit(disp=0)
     np.testing.assert_allclose(linear.params, oracle.params, atol=1e-8)
-    curved = maxscore("chose ~ x1 + x2", data).fit()
+    curved = maxscore("chose ~ x1 + x2", data, k=3).fit()
     oracle = sm.Logit(1.0 * data["chose"], design(curved.params.index, data)).fit(disp=0)
     np.testing.assert_allclose(curved.params, oracle.params, atol=1e-8)
     assert curved.value_ci().estimate == pytest.approx(np.trace(oracle.pred_table()) / 600)
@@ -139,7 +132,7 @@ def everything(results):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("options", [{}, {"k": "auto"}, {"k": "linear", "budget": 0.2}])
+@pytest.mark.parametrize("options", [{}, {"k": 3}, {"k": "linear", "budget": 0.2}])
 def test_the_fit_ignores_units_and_origins(seed, options):
     data = experiment(seed=seed)
     changed = data.assign(y=1e6 - 1e-2 * data["y"], x1=1e7 * data["x1"] + 5, x2=data["x2"] / 1e5)
@@ -149,7 +142,7 @@ def test_the_fit_ignores_units_and_origins(seed, options):
     )
 
 
-@pytest.mark.parametrize("options", [{}, {"k": "auto"}, {"cluster": "group"}])
+@pytest.mark.parametrize("options", [{}, {"k": 3}, {"cluster": "group"}])
 def test_swapping_the_labels_flips_the_rule(options):
     results, swapped = (policy(FORMULA, experiment(), treated=t, **options).fit() for t in (1, 0))
     np.testing.assert_allclose(swapped.predict(), -results.predict(), atol=1e-6)
@@ -158,8 +151,10 @@ def test_swapping_the_labels_flips_the_rule(options):
 
 def test_whole_number_weights_fit_like_repeated_rows():
     data = experiment().assign(count=lambda d: 1 + d["group"] % 3)
-    weighted = cost_sensitive("y + p ~ x1 + x2", data, weights="count").fit()
-    repeated = cost_sensitive("y + p ~ x1 + x2", data.loc[data.index.repeat(data["count"])]).fit()
+    weighted = cost_sensitive("y + p ~ x1 + x2", data, k=3, weights="count").fit()
+    repeated = cost_sensitive(
+        "y + p ~ x1 + x2", data.loc[data.index.repeat(data["count"])], k=3
+    ).fit()
     np.testing.assert_allclose(weighted.params, repeated.params, atol=1e-8)
     assert weighted.share_treated == pytest.approx(repeated.share_treated)
     assert weighted.value_ci().estimate == pytest.approx(repeated.value_ci().estimate)

@@ -109,11 +109,11 @@ def test_a_rule_that_would_not_load_is_refused_on_saving(tmp_path):
 
 
 def test_a_rule_holds_no_rows_beyond_each_covariates_range(tmp_path):
-    rule, numbers = fit("policy", DATA).rule, set()
+    rule, numbers = fit("policy", DATA, k=3).rule, set()
     rule.save(tmp_path / "rule.json")
     json.loads((tmp_path / "rule.json").read_text(), parse_float=lambda x: numbers.add(float(x)))
     ends = DATA[["edu", "earn"]].agg(["min", "max"])
-    assert numbers == {*rule.coef, *ends.to_numpy().ravel()}
+    assert numbers == {*rule.function.coef, *ends.to_numpy().ravel()}
     assert len(pickle.dumps(rule)) < DATA.edu.nbytes
 
 

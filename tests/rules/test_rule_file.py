@@ -58,8 +58,8 @@ def test_the_layout_of_the_file_does_not_matter(tmp_path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
-    with refused("format 2", "Upgrade"):
-        load(tmp_path, json.dumps({"format": CONTENT["format"], "version": 2}).encode())
+    with refused("format 3", "Upgrade"):
+        load(tmp_path, json.dumps({"format": CONTENT["format"], "version": 3}).encode())
 
 
 @pytest.mark.parametrize(

@@ -18,19 +18,9 @@ def smoother_and_gradient():
 
 def test_the_equivalent_penalty_gives_the_average_of_the_ridge_fits():
     _, smoother, linear = smoother_and_gradient()
-    penalty, _ = smoother.equivalent(linear, 1.3)
+    penalty = smoother.equivalent(linear, 1.3)
     ridge = np.linalg.solve(smoother.hessian + penalty, linear)
     np.testing.assert_allclose(ridge, smoother.coef(linear[:, None], 1.3)[:, 0], atol=1e-6)
-
-
-def test_the_derivative_includes_the_tuning():
-    _, smoother, linear = smoother_and_gradient()
-    above, below = (
-        smoother.coef(linear[:, None] + step * np.eye(5), 1.3) for step in (1e-4, -1e-4)
-    )
-    np.testing.assert_allclose(
-        smoother.equivalent(linear, 1.3)[1], (above - below) / 2e-4, atol=1e-9
-    )
 
 
 @pytest.mark.parametrize(("effect", "share"), [(0.3, 0.5), ("wavy", 0.6)])

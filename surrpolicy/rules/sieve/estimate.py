@@ -40,25 +40,19 @@ class Estimate:
     ) -> "Estimate":
         """The sandwich, by default with each unit's slope taken at the fit that leaves it out."""
         inverse = invert(solution.hessian)
-        (meat,) = rows.sum(partial(_meat, objective, solution.coef, inverse if leverage else None))
+        covariance, meat = rows.sum(partial(_sandwich, objective, solution.coef, inverse, leverage))
         return cls(
             coef=solution.coef,
-            covariance=inverse @ meat @ inverse,
-            flat=solution.flat,
+            covariance=covariance,
+            flat=_flat(rows, objective, solution, meat),
             dof=degrees_of_freedom(rows),
         )
 
-    def with_exact_fits_flat(self, rows: Rows, objective: Objective) -> "Estimate":
-        """Where every row is fitted exactly, the sandwich is zero but the estimate not certain."""
-        pilot = rows.sample
-        _, first, second = objective(pilot, np.zeros(len(pilot["position"])))
-        typical = np.mean(first**2) / (np.mean(second) ** 2 or 1.0) / rows.n
-        variances, axes = np.linalg.eigh(self.covariance)
-        flat = np.hstack([self.flat, axes[:, variances <= 1e-12 * typical]])
-        if flat.size:
-            axes, lengths, _ = np.linalg.svd(flat, full_matrices=False)
-            flat = axes[:, lengths > 1e-3]
-        return replace(self, flat=flat)
+    @property
+    def typical_se(self) -> float:
+        """The root mean square over the rows of the standard error, where there is one."""
+        firm = np.eye(len(self.coef)) - self.flat @ self.flat.T
+        return float(np.sqrt(max(np.trace(firm @ self.covariance @ firm), 0)))
 
     def with_floor(
         self, rows: Rows, objective: Contrast | LeastSquares, solution: Solution, noise: Noise
@@ -102,13 +96,31 @@ class Estimate:
         )
 
 
-def _meat(objective: Objective, coef: Array, inverse: Array | None, block: Block) -> Sums:
+def _flat(rows: Rows, objective: Objective, solution: Solution, meat: Array) -> Array:
+    """Where every row is fitted exactly, the sandwich is zero but the estimate is not certain."""
+    _, first, _ = objective(rows.sample, np.zeros(len(rows.sample["position"])))
+    spreads, axes = np.linalg.eigh(meat)
+    exact = axes[:, spreads <= 1e-12 * rows.n * np.mean(first**2)]
+    if solution.penalty is not None:
+        # A penalty holds every direction but the level, which runs off if all the rows agree.
+        return axes if solution.flat.size or exact.size == axes.size else axes[:, :0]
+    flat = np.hstack([solution.flat, exact])
+    if not flat.size:
+        return flat
+    axes, lengths, _ = np.linalg.svd(flat, full_matrices=False)
+    return axes[:, lengths > 1e-3]
+
+
+def _sandwich(
+    objective: Objective, coef: Array, inverse: Array, leverage: bool, block: Block
+) -> Sums:
+    """The squares of the units' pulls on the coefficients, and of their plain scores."""
     design = block["design"]
     _, first, second = objective(block, design @ coef)
-    if inverse is not None:
-        first = _inflate(block, (inverse @ design.T).T, first, second)
-    scores = by_unit(block, (design.T * first).T)
-    return (scores.T @ scores,)
+    reach = (inverse @ design.T).T
+    slopes = _inflate(block, reach, first, second) if leverage else first
+    shifts, scores = by_unit(block, (reach.T * slopes).T), by_unit(block, (design.T * first).T)
+    return shifts.T @ shifts, scores.T @ scores
 
 
 def _modelled_meat(

@@ -33,7 +33,7 @@ class Minimum:
     def rivals(self) -> Array:
         """The bold fit, raised and lowered by its typical standard error."""
         shift = np.zeros(len(self.bold.coef))
-        shift[0] = np.sqrt(np.trace(self.estimate.covariance))
+        shift[0] = self.estimate.typical_se
         return np.column_stack([self.bold.coef + sign * shift for sign in (1, -1)])
 
 
@@ -121,7 +121,7 @@ def _minimum(task: Task, rows: Rows, design: Design, objective: Contrast | Least
         objective, solution = meet_budget(rows, objective, solution, task.budget)
         bold = solution
     if roughness is None or penalty is None:
-        estimate = Estimate.of(rows, objective, solution).with_exact_fits_flat(rows, objective)
+        estimate = Estimate.of(rows, objective, solution)
         estimate = estimate.with_floor(rows, objective, solution, task.noise)
     else:
         light = bolder(penalty, roughness.fixed_penalty(second.hessian[0, 0]))

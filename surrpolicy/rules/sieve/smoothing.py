@@ -23,9 +23,9 @@ _DECAYS: tuple[_Decay, ...] = (
     lambda d: d**-2,
 )
 _INTERACTION = 0.1
-FD, FS = 0.1, 30
 _MOST_SUBSETS = 130
 _CONSTANT_ODDS = 0.05
+_BOLD_DECAY, _BOLD_SIGNAL_TO_NOISE = 0.45, 50
 _SIGNAL_TO_NOISE = 4.0 ** np.arange(1, 9)
 
 
@@ -70,7 +70,9 @@ class Roughness:
 
     def fixed_penalty(self, curvature: float) -> Array:
         """A penalty that leaves the smoothest terms nearly free, however many rows there are."""
-        variances = self.variances(lambda d: FD ** (d - 1)) * FS / curvature
+        variances = (
+            self.variances(lambda d: _BOLD_DECAY ** (d - 1)) * _BOLD_SIGNAL_TO_NOISE / curvature
+        )
         precision = np.divide(1, variances, out=np.zeros_like(variances), where=variances > 0)
         to_terms = np.linalg.inv(self.columns)
         return (to_terms.T * precision) @ to_terms

@@ -81,9 +81,8 @@ def spread_of_gains(pilot: Block, roughness: Roughness) -> Array:
 
 def bolder(tuned: Array, fixed: Array) -> Array:
     """The penalty whose prior variance is the sum of two penalties'."""
-    scale = np.sqrt(np.diag(tuned + fixed)).clip(1e-150)
-    inverse = np.linalg.pinv((tuned + fixed) / np.outer(scale, scale), 1e-13, hermitian=True)
-    penalty = (tuned / scale) @ inverse @ (fixed / scale).T
+    penalty, own, other = np.zeros_like(tuned), tuned[1:, 1:], fixed[1:, 1:]  # The level is free.
+    penalty[1:, 1:] = other @ np.linalg.lstsq(own + other, own, rcond=None)[0]
     return (penalty + penalty.T) / 2
 
 
