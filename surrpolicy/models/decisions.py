@@ -123,6 +123,7 @@ def utility(
         vocabulary=vocabulary.action(binary.name),
         labels=(0, 1),
         payoffs=partial(observed.utilities, table),
+        origin=None,  # The paper's section 2.2 weights a row by the difference in payoffs alone.
         notes=(
             f"Outcome 1 is {binary.name} = {study.arms.treated}.",
             observed.cutoff_note(table, study.rows),

@@ -22,13 +22,14 @@ class Published:
     """The paper's weights (2.5) on payoffs measured from ``origin``, in one fold or in all."""
 
     loss: Surrogate
-    origin: float
+    origin: float | None
     whole_sample: bool = False
     fold: int | None = None
 
     def __call__(self, block: Block, g: Array) -> Terms:
         measured = block["whole_payoffs"] if self.whole_sample else payoffs(block)
-        psi0, psi1 = weighted(block, measured - self.origin).T
+        origin = measured.min(axis=1, keepdims=True) if self.origin is None else self.origin
+        psi0, psi1 = weighted(block, measured - origin).T
         counted = True if self.fold is None else block["fold"] == self.fold
         plus = counted * (np.maximum(-psi1, 0) + np.maximum(psi0, 0))
         minus = counted * (np.maximum(psi1, 0) + np.maximum(-psi0, 0))

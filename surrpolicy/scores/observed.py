@@ -29,6 +29,7 @@ class Observed:
     labels: tuple[Any, Any]
     payoffs: Step
     notes: tuple[str, ...] = ()
+    origin: float | None = 0.0
 
     def score(self, study: Study, options: FitOptions) -> Scores:
         """The payoffs, with folds if the paper's fold-wise fits need them."""
@@ -38,7 +39,9 @@ class Observed:
         if options.published:
             folds = Folds.draw(options.fold_count, stream(options.seed, "folds"))
             rows = rows.derive(partial(_fold, folds))
-        return Scores(study=study, rows=rows, labels=self.labels, notes=self.notes)
+        return Scores(
+            study=study, rows=rows, labels=self.labels, notes=self.notes, origin=self.origin
+        )
 
 
 def correct_predictions(block: Block) -> Block:

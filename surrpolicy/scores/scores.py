@@ -48,7 +48,8 @@ class Scores:
     """A study's rows with their payoffs.
 
     ``study`` is the one given, unless it was trimmed. ``labels`` are the actions as the data spells
-    them. ``nuisances`` is None where payoffs are observed. The paper measures them from ``origin``.
+    them. ``nuisances`` is None where payoffs are observed. The paper measures them from ``origin``,
+    or if that is None from the lowest on each row.
     """
 
     study: Study
@@ -56,7 +57,7 @@ class Scores:
     labels: tuple[Any, ...]
     nuisances: Nuisances | None = None
     notes: Sequence[str] = ()
-    origin: float = 0.0
+    origin: float | None = 0.0
 
 
 def as_columns(control: Array, *others: Array) -> dict[str, Array]:

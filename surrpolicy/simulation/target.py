@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from surrpolicy import cost_sensitive, policy
+from surrpolicy import cost_sensitive, policy, utility
 from surrpolicy.errors import PolicyError, check_choice, check_count
 from surrpolicy.formula.split import cut
 from surrpolicy.simulation.design import Array, Design
@@ -98,6 +98,8 @@ def population_fit(
         origins = _likely_minima(design, n, outcome)
     rows = max(design.population, _ROWS_PER_SAMPLE_ROW * n)
     population, frames = _population(design, rows, options, method), []
+    if design.model is utility:
+        method = "calibrated"  # Both methods weight its rows by the size of the gain.
     for origin in origins:
         fit = _fit_within_budget(population, sieve, method, origin, options.get("budget"))
         frames.append(fit.band(at=design.at).frame.drop(columns=_BAND_COLUMNS))
