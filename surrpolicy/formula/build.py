@@ -130,7 +130,7 @@ class Builder:
             return args[0]
         if not any(map(_varies, (*args, *options.values()))):
             return _folded(function, *args, **options)
-        if isinstance(function, np.ufunc):
+        if isinstance(function, np.ufunc) or hasattr(function, "__patsy_stateful_transform__"):
             args = tuple(map(_counted, args))
         name = next((name for known, name in FUNCTIONS.items() if known is function), None)
         if name == "cut" and np.isscalar(options.get("bins", args[1] if len(args) > 1 else 0)):

@@ -1,6 +1,7 @@
 """Comparisons and logic on columns, mending or refusing what NumPy would quietly get wrong."""
 
 from collections.abc import Iterable
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ BRACKETS = "Put each comparison in brackets, as in (x > 0) & (z < 1)"
 def equal(left: Any, right: Any) -> Any:
     """``==``."""
     _check_comparable(left, right)
-    return _as_typed(left) == _as_typed(right)
+    return as_typed(left) == as_typed(right)
 
 
 def not_equal(left: Any, right: Any) -> Any:
@@ -49,7 +50,7 @@ def among(left: pd.Series, right: Iterable[Any]) -> Any:
     """``in``."""
     wanted = [right] if isinstance(right, str) else list(right)
     _check_comparable(left, np.array(wanted, dtype=object))
-    return pd.Series(_as_typed(left)).isin(list(map(_as_typed, wanted)))
+    return pd.Series(as_typed(left)).isin(list(map(as_typed, wanted)))
 
 
 def ordered(values: Any, labels: list[Any]) -> pd.Series:
@@ -76,7 +77,7 @@ def negation(operand: Any) -> Any:
     return np.logical_not(_truth(operand))
 
 
-def _as_typed(side: Any) -> Any:
+def as_typed(side: Any) -> Any:
     """Single-precision numbers as the short decimals behind them, so that Stata's 0.2 is 0.2."""
     if _is_category(side) or np.asarray(side).dtype.kind != "f":
         return side
@@ -110,7 +111,7 @@ def _comparable_in_order(left: Any, right: Any) -> tuple[Any, Any]:
             return left, right
     if all(infer_dtype(np.ravel(side)) == "string" for side in (left, right)):
         raise ValueError("labels have no order here. List them, as in x.isin(['good', 'fair'])")
-    return _as_typed(left), _as_typed(right)
+    return as_typed(left), as_typed(right)
 
 
 def _check_comparable(left: Any, right: Any) -> None:
@@ -118,7 +119,7 @@ def _check_comparable(left: Any, right: Any) -> None:
     sides = [np.ravel(side) for side in (left, right)]
     sides = [side[~pd.isna(side)] if side.dtype == object else side[:1] for side in sides]
     sides = [side for side in sides if len(side) and not pd.isna(side[0])]
-    if any(side.dtype.kind in "mM" for side in sides):
+    if any(side.dtype.kind in "mM" or isinstance(side[0], date) for side in sides):
         return
     if len(sides) < 2 or isinstance(sides[0][0], str) == isinstance(sides[1][0], str):
         return

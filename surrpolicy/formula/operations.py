@@ -64,7 +64,7 @@ def _fillna(x: Any, value: Any) -> pd.Series:
 
 
 def _astype(x: Any, dtype: str) -> pd.Series:
-    return pd.Series(x).astype(_TYPES[dtype])
+    return pd.Series(logic.as_typed(x) if dtype == "str" else x).astype(_TYPES[dtype])
 
 
 def _map(x: Any, keys: list[Any], values: list[Any]) -> pd.Series:
@@ -111,7 +111,14 @@ OPERATIONS = {
 FUNCTIONS: dict[Any, str] = {
     **{getattr(np, name): name for name in f"{_ONE} {_TWO} {_WHOLE} {_COMPARISONS}".split()},
     **{getattr(np, name): name for name in ("negative", "clip", "where", "round")},
-    **{abs: "abs", pd.isna: "isna", pd.notna: "notna", pd.cut: "cut"},
+    **{
+        abs: "abs",
+        round: "round",
+        np.isin: "isin",
+        pd.isna: "isna",
+        pd.notna: "notna",
+        pd.cut: "cut",
+    },
 }
 METHODS = {
     **dict(zip(("eq", "ne", "lt", "le", "gt", "ge"), _COMPARISONS.split(), strict=True)),

@@ -12,6 +12,7 @@ LONG = 10**17
 DATA = study().assign(
     long=lambda d: LONG + d.kids,
     zip=lambda d: 10_000 + 100 * d.kids + d.village % 7,
+    dose=lambda d: (d.kids / 10).astype("float32"),
     old=lambda d: d.kids > 1,
     odd=lambda d: d.kids % 2 == 1,
     gappy=lambda d: d.w.mask(d.kids == 0),
@@ -33,6 +34,7 @@ CONDITIONS = {
     "zip.astype(str).str[:3] == '101'": DATA.kids == 1,
     "zip ** 5 > 1.06e20": DATA.kids > 1,
     "(kids + 1) ** -1 < 0.4": DATA.kids > 1,
+    "dose.astype(str) == '0.1'": DATA.kids == 1,
     "old + odd == 2": DATA.kids == 3,
     "level >= 'mid'": DATA.level >= "mid",
     "level.between('low', 'mid')": DATA.level != "high",
@@ -83,10 +85,21 @@ def test_a_simulation_reads_the_same_conditions():
 
 
 @pytest.mark.parametrize(
-    "text", ["day < '2020-01-01'", "day.dt.year == 2020", "level.cat.codes > 0", "sqrt(w) > 1"]
+    "text",
+    [
+        "day < '2020-01-01'",
+        "day.dt.year == 2020",
+        "level.cat.codes > 0",
+        "sqrt(w) > 1",
+    ],
 )
 def test_a_benchmark_picks_the_rows_that_pandas_picks(res, text):
     assert gain(res, text) == gain(res, DATA.eval(text, engine="python"))
+
+
+def test_a_date_with_a_time_zone_matches_its_text(res):
+    text = "day.dt.tz_localize('UTC') == '2020-01-01'"
+    assert gain(res, text) == gain(res, DATA.village == 31)
 
 
 def test_a_label_outside_the_order_is_named(res):
@@ -115,6 +128,10 @@ def test_digits_of_a_code_are_categories(term):
     assert_same(ours, theirs)
     band = ours.band().frame
     np.testing.assert_allclose(band.estimate, ours.predict(band))
+
+
+def test_true_and_false_can_be_centred():
+    assert_same(*(fit("maxscore", DATA, f"center({x})") for x in ("old", "1.0 * old")))
 
 
 def test_backticks_work_in_every_part():
