@@ -69,7 +69,7 @@ def cross_predict(
     # Unlike joblib's own, these carry scikit-learn's settings to the workers.
     from sklearn.utils.parallel import Parallel, delayed
 
-    if _classifies(estimator) and len(np.unique(target)) > 2:
+    if is_classifier(estimator) and len(np.unique(target)) > 2:
         raise PolicyError(
             f"{option} is a classifier, but the outcome is not binary. Use a regressor."
         )
@@ -93,7 +93,7 @@ def _fit_predict(
     values, codes = np.unique(target[train], return_inverse=True)
     if len(values) == 1:
         return np.full(wanted.sum(), values[0])
-    classifies = len(values) == 2 and _classifies(estimator)
+    classifies = len(values) == 2 and is_classifier(estimator)
     model = fit_estimator(
         option,
         estimator,
@@ -112,14 +112,14 @@ def _fit_predict(
         raise PolicyError(f"{option} could not predict: {error}") from error
 
 
-def _classifies(estimator: Any) -> bool:
-    from sklearn.base import ClassifierMixin, is_classifier
+def is_classifier(estimator: Any) -> bool:
+    """Unlike scikit-learn's, this sees a class that lists its mixin after ``BaseEstimator``."""
+    from sklearn import base
 
-    # is_classifier misses a class that lists its mixin after BaseEstimator.
-    declared = is_classifier(estimator) or isinstance(estimator, ClassifierMixin)
+    declared = base.is_classifier(estimator) or isinstance(estimator, base.ClassifierMixin)
     return declared or hasattr(estimator, "predict_proba")
 
 
 def _check_probabilities(option: str, estimator: Any) -> None:
-    if _classifies(estimator) and not hasattr(estimator, "predict_proba"):
+    if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
         raise PolicyError(f"{option} is a classifier without predict_proba. Use one that has it.")

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from surrpolicy.errors import PolicyError, check_choice, check_count
-from surrpolicy.nuisance.estimators import weight_keyword
+from surrpolicy.nuisance.composite import weight_keyword
+from surrpolicy.nuisance.estimators import is_classifier
 from surrpolicy.rules.wide import solvers
 from surrpolicy.rules.wide.random_features import ACTIVATIONS
 from surrpolicy.rules.wide.terms import Recipe
@@ -98,8 +99,6 @@ class SolverOptions:
         )
 
     def _check_classifier(self) -> None:
-        from sklearn.base import is_classifier
-
         solver = self.solver
         if (
             isinstance(solver, type)

@@ -14,7 +14,7 @@ from surrpolicy.core.blend import Blend, Regression
 from surrpolicy.core.rows import Array
 from surrpolicy.core.wide import Matrix
 from surrpolicy.errors import PolicyError
-from surrpolicy.nuisance.estimators import seeded_clone, weight_keyword
+from surrpolicy.nuisance.estimators import fit_estimator
 from surrpolicy.rules.wide.descent import Descent, descend
 from surrpolicy.rules.wide.margin import Hyperplane, max_margin
 
@@ -76,12 +76,8 @@ def classified(matrix: Matrix, gain: Array, weight: Array, *, estimator: Any, se
         from sklearn.dummy import DummyClassifier
 
         return Learned(classifier=DummyClassifier().fit([[0]], [int(label.all())]))
-    model = seeded_clone(estimator, seed)
-    keywords = {weight_keyword("solver", model): cost / cost.mean()}
-    try:
-        model.fit(matrix.values[labelled], label, **keywords)
-    except ValueError as error:
-        raise PolicyError(f"solver could not be fitted: {error}") from error
+    table, cost = matrix.values[labelled], cost / cost.mean()
+    model = fit_estimator("solver", estimator, table, label, seed=seed, weight=cost)
     return Learned(classifier=model)
 
 
