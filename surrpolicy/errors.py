@@ -20,7 +20,7 @@ class PolicyError(ValueError):
 
 
 class OverlapWarning(UserWarning):
-    """Some estimated propensities were close to 0 or 1 and were clipped."""
+    """Some estimated propensities were close to 0 or 1 and were clipped, or a row lacks overlap."""
 
 
 class SeparationWarning(UserWarning):

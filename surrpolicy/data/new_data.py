@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from surrpolicy.core.rows import Array, Block
+from surrpolicy.data.request import as_frame
 from surrpolicy.data.study import Study
 from surrpolicy.data.variables import Variable
-from surrpolicy.errors import PolicyError, listing, suggestion
-from surrpolicy.formula.columns import check_finite, column, read_column
+from surrpolicy.errors import OverlapWarning, PolicyError, listing, suggestion, warn
+from surrpolicy.formula.columns import Values, as_labels, check_finite, column, read_column
 
 MOST_POINTS = 100_000
 _FEW_VALUES = 25
@@ -24,7 +25,8 @@ def read_covariates(
 ) -> tuple[Block, Array]:
     """The covariates of the rows that have them all, and the mask of those rows.
 
-    If ``lenient``, values that the rule cannot use count as missing.
+    A category that trimming removed counts as missing. If ``lenient``, so does any value that the
+    rule cannot use.
     """
     names = {name: None for variable in variables for name in variable.term.columns}
     sources = {name: read_column(column(frame, name), name) for name in names}
@@ -36,7 +38,10 @@ def read_covariates(
     block = {"position": np.flatnonzero(complete)}
     usable = np.ones(len(block["position"]), bool)
     for variable in variables if usable.size else ():
-        values = variable.encode(variable.term.evaluate(sources), unseen_as_missing=lenient)
+        made = variable.term.evaluate(sources)
+        values = variable.encode(made, unseen_as_missing=lenient)
+        if variable.trimmed:
+            _warn_of_trimmed(variable, made)
         if not lenient:
             check_finite(values, variable.name)
         usable &= np.isfinite(values) if variable.levels is None else values >= 0
@@ -58,6 +63,15 @@ def read_with_gaps(
         if known.any():
             block[variable.key][known] = own[variable.key]
     return block, np.ones(len(frame), bool)
+
+
+def _warn_of_trimmed(variable: Variable, values: Values) -> None:
+    if count := np.count_nonzero(as_labels(values).isin(variable.trimmed)):
+        warn(
+            f"{count:,} rows are in a category of {variable.name!r} that trimming removed "
+            f"({listing(variable.trimmed)}). Where the rule needs it, their decision is missing.",
+            OverlapWarning,
+        )
 
 
 class Grid:
@@ -90,6 +104,8 @@ class Grid:
             names = self.names
             at = {name: self.bulk(name, 41) for name in names[:1]}
             at |= {name: self._panels(name) for name in names[1:2]}
+        if hasattr(at, "to_pandas"):
+            at = as_frame(at)
         if isinstance(at, pd.DataFrame):
             if not self._known.issuperset(at.columns):
                 at = pd.concat([column(at, name) for name in self._values], axis=1)

@@ -132,7 +132,13 @@ class Study:
         """The study on those of its rows that have overlap."""
         only = np.zeros(len(self.kept), bool)
         only[self.kept] = keep
-        return Study.read(self.data, replace(self.coding.reader, only=only))
+        study = Study.read(self.data, replace(self.coding.reader, only=only))
+        variables = dict(study.coding.variables)
+        for before in (variable for variable in self.policy if variable.levels):
+            after = variables[before.name]
+            lost = [x for x in before.levels or () if x not in (after.levels or ())]
+            variables[before.name] = replace(after, trimmed=(*before.trimmed, *lost))
+        return replace(study, coding=replace(study.coding, variables=variables))
 
     def attach(self, rows: Rows, name: str, function: RowFunction) -> Rows:
         """The rows with a column computed from the user's frame."""

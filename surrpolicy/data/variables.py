@@ -32,10 +32,14 @@ _FENCE = 3
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Variable:
-    """A numeric covariate with its range, or a categorical one with its levels."""
+    """A numeric covariate with its range, or a categorical one with its levels.
+
+    ``trimmed`` are the levels that the data had, but only in rows without overlap.
+    """
 
     term: Term
     levels: tuple[float | str, ...] | None = None
+    trimmed: tuple[float | str, ...] = ()
     low: float = 0.0
     high: float = 0.0
 
@@ -75,9 +79,10 @@ class Variable:
             found = [float(label) if isinstance(label, int) else label for label in found]
         known = [*(index.get(label, -1) for label in found), -1]
         codes = np.array(known, np.int16 if len(index) <= MOST_LEVELS else np.int32)[labels.codes]
-        if not unseen_as_missing and (codes < 0).any():
+        unknown = [] if unseen_as_missing else pd.unique(labels[codes < 0])
+        if unseen := [label for label in unknown if label not in self.trimmed]:
             raise PolicyError(
-                f"{self.name!r} has the category {listing(pd.unique(labels[codes < 0]))}, which "
+                f"{self.name!r} has the category {listing(unseen)}, which "
                 f"was not seen in fitting. The rule knows {listing(self.levels, 12)}."
             )
         return codes

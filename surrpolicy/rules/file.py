@@ -71,6 +71,10 @@ def write(path: str | PathLike[str], saved: Content) -> None:
         if target.is_file():
             shutil.copymode(target, draft)
         draft.replace(target)
+    except OSError as error:
+        error.filename = os.fspath(path)  # The draft's name would mean nothing to the user.
+        del error.filename2
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
@@ -109,6 +113,8 @@ def checksum(rule: Any) -> str:
 def _describe_variable(variable: Variable) -> dict[str, Any]:
     term = variable.term
     entry = {"name": term.name, "value": to_json(term), "optional": list(term.optional)}
+    if variable.trimmed:
+        entry["trimmed"] = list(variable.trimmed)
     return entry if variable.levels is None else entry | {"levels": list(variable.levels)}
 
 
@@ -210,7 +216,10 @@ def _variable(entry: Any) -> Variable:
         case {"levels": list(levels)} if (
             _are(str | int | float, levels) and 1 < len(set(levels)) == len(levels) <= 1000
         ):
-            return Variable(term=term, levels=tuple(levels))
+            trimmed = entry.get("trimmed", [])
+            labels = isinstance(trimmed, list) and _are(str | int | float, trimmed)
+            _require(labels, f"{name!r} has bad trimmed levels")
+            return Variable(term=term, levels=tuple(levels), trimmed=tuple(trimmed))
     _require("levels" not in entry, f"{name!r} has bad levels")
     return Variable(term=term)
 

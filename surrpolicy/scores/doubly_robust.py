@@ -7,6 +7,7 @@ import numpy as np
 
 from surrpolicy.core.rows import Array, Block, Sums, take
 from surrpolicy.data.arms import Arms
+from surrpolicy.data.separation import most_telling
 from surrpolicy.data.study import LEAST_ROWS, Study
 from surrpolicy.data.variables import Variable
 from surrpolicy.errors import OverlapWarning, PolicyError, warn
@@ -102,7 +103,7 @@ class Welfare:
         rows, tilt = fit.rows, None
         if not known:
             survey = Survey.of(rows, _extremes(study), bounds)
-            notes += self._check_overlap(survey, rows.n)
+            notes += self._check_overlap(survey, study)
             tilt = None if options.published else survey.tilt
         scorer = Scorer(
             outcome_range=study.coding.tally.ranges["outcome"],
@@ -167,7 +168,7 @@ class Welfare:
         outcome = -block["outcome"] if self.minimize else block["outcome"]
         return ([(outcome - block["treated"] * block.get("cost", self.cost)).min()],)
 
-    def _check_overlap(self, survey: Survey, n: int) -> list[str]:
+    def _check_overlap(self, survey: Survey, study: Study) -> list[str]:
         """Refuse many extreme propensities, and count those that were clipped."""
         outside, clipped, extreme, bounds = (
             survey.extreme,
@@ -175,7 +176,7 @@ class Welfare:
             survey.extremes,
             survey.bounds,
         )
-        if lacks_overlap(outside, n):
+        if lacks_overlap(outside, n := study.rows.n):
             remedy = "Pass trim=True to keep the rows with overlap."
             if self.trim:
                 remedy = "Trimming did not help: the covariates all but determine the treatment."
@@ -183,7 +184,7 @@ class Welfare:
                 f"The arms of {self.arms.column!r} lack overlap: "
                 f"{numbers.percent(outside / n)} of the rows have an estimated propensity "
                 f"outside {extreme[0]:.3g} to {extreme[1]:.4g}, so nobody like them is in the "
-                f"other arm. {remedy}"
+                f"other arm.{_cause(study, outside / n)} {remedy}"
             )
         if not clipped:
             return []
@@ -221,6 +222,15 @@ class Welfare:
             f"Outcome model: {fit.models['outcome']}; propensity: "
             f"{propensity}; {options.fold_count} folds{repeats}.",
         ]
+
+
+def _cause(study: Study, extreme: float) -> str:
+    """Name a covariate that by itself accounts for most of the ``extreme`` share of rows."""
+    sample = study.rows.sample
+    name, settled = most_telling(study.covariates, sample, sample["treated"])
+    if settled.mean() < extreme / 2:
+        return ""
+    return f" {name!r} alone tells the arm of {numbers.percent(settled.mean())} of the rows."
 
 
 def _sizes(study: Study) -> tuple[int, int]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from surrpolicy import OverlapWarning, policy
+from surrpolicy import OverlapWarning, load_rule, policy
 from tests.formula.cases import (
     BINARY,
     assert_same,
@@ -117,7 +117,7 @@ def test_an_arm_too_small_for_the_folds_or_the_sieve_is_refused():
 
 def test_a_treatment_that_the_covariates_determine_is_refused():
     data = DATA.assign(a=DATA.earn > 0)
-    with refused("'a'", "overlap", "trim=True"):
+    with refused("'a'", "overlap", "'earn' alone tells the arm of 100", "trim=True"):
         fit("policy", data)
 
 
@@ -125,7 +125,7 @@ def test_a_treatment_that_the_covariates_determine_is_refused():
 def test_trimming_keeps_the_rows_with_overlap_and_says_so():
     data = study(2000)
     data["a"] = data.a.where(data.site != "east", 0)
-    with refused("overlap", "trim=True"):
+    with refused("overlap", "'site' alone", "trim=True"):
         fit("policy", data, "edu | site")
     res = fit("policy", data, "edu | site", trim=True)
     assert list(res.scores.index) == list(data.index[data.site != "east"])
@@ -201,3 +201,16 @@ def test_a_number_that_means_the_same_both_ways_is_a_benchmark():
     assert res.value_ci(rule=1).estimate == res.value_ci(rule="everyone").estimate
     with refused("ambiguous"):
         fit("policy", DATA, treated=0).value_ci(rule=1)
+
+
+def test_a_category_that_was_trimmed_away_gets_no_decision_and_the_others_do(tmp_path):
+    data = study(2000).eval("a = a * (site != 'east')")
+    res, east = fit("policy", data, "edu + site", trim=True), data.site == "east"
+    res.rule.save(tmp_path / "rule.json")
+    for rule in (res, load_rule(tmp_path / "rule.json")):
+        with pytest.warns(OverlapWarning, match=f"{east.sum()} rows .* removed .'east'"):
+            decided = rule.decide(data)
+        assert decided.isna().equals(east)
+        assert decided[~east].tolist() == rule.decide(data[~east]).tolist()
+        with refused("'west'", "not seen"):
+            rule.decide(data.assign(site="west"))

@@ -215,3 +215,10 @@ def test_a_per_row_option_must_match_the_rows(option):
 def test_the_hinge_loss_is_refused(kind):
     with refused("not strictly convex", "identify", "logistic"):
         model(kind, DATA, loss="hinge")
+
+
+def test_a_separation_names_its_column():
+    data = study()
+    for separated, name in ((data.b.mask(data.site == "east", 1), "site"), (data.w > 1, "w")):
+        with pytest.warns(SeparationWarning, match=f"region of '{name}' one action wins"):
+            fit("maxscore", data.assign(b=separated), "edu + w + site", k="linear")

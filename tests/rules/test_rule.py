@@ -123,7 +123,7 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     old, rule = path.read_bytes(), fit("maxscore", DATA, "earn").rule
 
     def full_disk(_):
-        raise OSError("No space left on device")
+        raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(os, "fsync", full_disk)
@@ -133,6 +133,13 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     assert (list(tmp_path.iterdir()), load_rule(path).columns) == ([path], ["earn"])
     with pytest.raises(FileNotFoundError, match="no folder"):
         rule.save(tmp_path / "absent" / "rule.json")
+
+
+def test_a_failed_save_names_the_users_path(tmp_path):
+    (folder := tmp_path / "rule.json").mkdir()
+    with pytest.raises(OSError, match="rule.json") as caught:
+        fit("maxscore", DATA, "edu").rule.save(folder)
+    assert ".tmp" not in str(caught.value)
 
 
 @every_model

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from surrpolicy.core import losses
-from surrpolicy.core.rows import Rows
+from surrpolicy.core.rows import Array, Rows
 from surrpolicy.core.threads import single_threaded_blas
+from surrpolicy.data.separation import most_telling
 from surrpolicy.data.study import Study
 from surrpolicy.data.variables import Variable
-from surrpolicy.errors import ConvergenceWarning, SeparationWarning, warn
+from surrpolicy.errors import ConvergenceWarning, SeparationWarning, listing, warn
 from surrpolicy.report import numbers
 from surrpolicy.rules.learner import Task, informative, left_out_note
 from surrpolicy.rules.sieve.design import (
@@ -21,6 +24,7 @@ from surrpolicy.rules.sieve.design import (
 )
 from surrpolicy.rules.sieve.fit import Minimum, SieveFit, fit_surrogate
 from surrpolicy.rules.sieve.terms import Sieve
+from surrpolicy.scores.scores import gain
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -70,7 +74,7 @@ class SieveLearner:
         if design.tuned:
             terms = f"{minimum.solution.effective_terms:.1f} effective terms of {count}"
         how = f"{self.method}, {self.loss_name} loss, k={self._size} ({terms}), seed {task.seed}."
-        notes = (how, *_design_notes(design), *_hazards(minimum))
+        notes = (how, *_design_notes(design), *_hazards(task, design, minimum))
         return replace(SieveFit.of(task, design, minimum), notes=notes)
 
     @property
@@ -118,12 +122,24 @@ def _design_notes(design: Design) -> list[str]:
     return notes
 
 
-def _hazards(minimum: Minimum) -> list[str]:
+def _separating(task: Task, design: Design, flat: Array) -> str:
+    """The covariate that marks out most of the separated rows, or else all the covariates."""
+    sample = task.rows.sample
+    reach = np.abs(design(sample)["design"] @ flat).max(axis=1)
+    separated = reach > 1e-3 * reach.max()
+    name, settled = most_telling(task.variables, sample, gain(sample) > 0)
+    if 2 * np.count_nonzero(settled & separated) > np.count_nonzero(separated):
+        return repr(name)
+    return listing(variable.name for variable in task.variables) or "the data"
+
+
+def _hazards(task: Task, design: Design, minimum: Minimum) -> list[str]:
     notes = []
     if minimum.estimate.flat.size:
         notes.append(
-            "The rows are separated: in some region one action wins on every row. The rule is "
-            "usable, but has no standard errors or band there."
+            "The rows are separated: in some region of "
+            f"{_separating(task, design, minimum.estimate.flat)} one action wins on every row. The "
+            "rule is usable, but has no standard errors or band there."
         )
         warn(notes[-1], SeparationWarning)
     if not minimum.solution.converged:
