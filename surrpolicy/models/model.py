@@ -82,7 +82,7 @@ class PolicyModel:
             Cross-fitting folds: by default 5, 2 for ``"paper"``, and for `highdim_policy` 10
             unless there are under 100 clusters.
         repeats : int, default 1
-            The number of splits over which each row's scores are averaged.
+            Multiplies the number of splits over which the nuisances' predictions are averaged.
         seed : int, default 0
             Drives the folds, the held-out decisions, the bands, and any estimator whose
             ``random_state`` is unset.

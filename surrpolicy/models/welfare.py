@@ -76,7 +76,7 @@ def policy(
     trim : bool, default False
         Whether to keep only the rows with overlap.
     outcome_model, propensity_model : scikit-learn estimator, optional
-        In place of the Lasso and the l1 logit. They are cloned, and get a DataFrame of the
+        In place of the default models. They are cloned, and get a DataFrame of the
         covariates and controls with a dummy for each category.
     weights, cluster : per-row, optional
         Survey weights, and the groups that were sampled or assigned together.

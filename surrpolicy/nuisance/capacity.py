@@ -14,7 +14,7 @@ from surrpolicy.nuisance.learner import ASSIGNMENT, units_by_arm
 from surrpolicy.nuisance.penalised import Unpenalised
 
 # Units per term. An arm's own slopes are cheap or sound, and any slopes are just possible.
-_CHEAP, _SOUND, _POSSIBLE = 10, 3, 2
+_CHEAP, SOUND, _POSSIBLE = 10, 3, 2
 _BY_CHANCE = 0.01
 
 
@@ -25,7 +25,7 @@ def affordable(features: Features, sample: Block, *, randomised: bool) -> Unpena
     and do no harm if they are alike.
     """
     load, units = _load(features, sample), units_by_arm(sample)
-    if load * (_CHEAP if randomised else _SOUND) <= min(units):
+    if load * (_CHEAP if randomised else SOUND) <= min(units):
         return "each"
     if randomised:
         return "none"

@@ -1,32 +1,22 @@
-"""The default nuisances: a Lasso on the terms that a search finds, and trees on what it leaves."""
+"""The default nuisances: linear in the terms that a search finds, with trees on what is left."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from surrpolicy.core.rows import Array, Block, Rows, take, weights
+from surrpolicy.core.rows import Array, Block, Rows, weights
 from surrpolicy.core.threads import single_threaded_blas
-from surrpolicy.nuisance.boosting import BoostedByArm, BoostedOdds
-from surrpolicy.nuisance.calibration import Calibration
+from surrpolicy.nuisance.candidates import Candidate
 from surrpolicy.nuisance.capacity import affordable, check_capacity
 from surrpolicy.nuisance.features import MOST_FEATURES, Features
 from surrpolicy.nuisance.folds import Folds
-from surrpolicy.nuisance.learner import (
-    ASSIGNMENT,
-    Learned,
-    Task,
-    arm_of,
-    expected,
-    own_arm,
-    units_by_arm,
-    with_control,
-)
-from surrpolicy.nuisance.penalised import Training, fit_penalised, out_of_fold
+from surrpolicy.nuisance.learner import ASSIGNMENT, Learned, Task, units_by_arm
+from surrpolicy.nuisance.penalised import Training, fit_penalised
 from surrpolicy.nuisance.sample import learning_sample
-from surrpolicy.nuisance.search import Found, search
+from surrpolicy.nuisance.search import search
+from surrpolicy.nuisance.stack import Split, Stack, Trees
 from surrpolicy.nuisance.strata import STRATUM, absorbed, level_means
 
 # A target that needs this many more terms is rough enough for trees, and gets so many for each.
@@ -35,109 +25,46 @@ _ROUGH, _TREES_PER_TERM, _MOST_TREES = 3, 8, 60
 _UNITS_PER_TERM, _MOST_SPLITS = 100, 10
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class _Split:
-    """One split's models: for each target, coefficients and perhaps trees, by fold."""
-
-    folds: Folds
-    coef: Mapping[str, Array]
-    trees: Mapping[str, Sequence[Any]]
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class _Models:
-    """All the splits' models. The trees see the ``inputs`` and the Lasso's predictions."""
-
-    features: Features
-    inputs: Mapping[str, Sequence[str]]
-    splits: Sequence[_Split] = ()
-    shares: Mapping[str, Array] = field(default_factory=dict)
-    calibration: Calibration | None = None
-
-    def __call__(self, block: Block) -> Block:
-        predictions = {}
-        for target, stages in self.stages(block).items():
-            if target == ASSIGNMENT:
-                assert self.calibration is not None
-                values = with_control(self.calibration(block, stages[..., 0].T))
-            else:
-                values = stages[0]
-                for share, stage in zip(self.shares[target], stages[1:], strict=True):
-                    values = values + share * stage
-            predictions[expected(target)] = values
-        return predictions
-
-    def stages(self, block: Block) -> dict[str, Array]:
-        """For each target, the out-of-fold predictions of the Lasso and then of the trees."""
-        matrix = self.features(block)
-        totals: dict[str, Array] = {}
-        for split in self.splits:
-            fold = split.folds.fold(block)
-            for target, coef in split.coef.items():
-                stages = out_of_fold(coef, matrix, fold)[None]
-                if target in split.trees:
-                    table = self.table(target, block, stages[0])
-                    stages = np.concatenate([stages, _boosted(split.trees[target], table, fold)])
-                totals[target] = totals[target] + stages if target in totals else stages
-        return {target: total / len(self.splits) for target, total in totals.items()}
-
-    def table(self, target: str, block: Block, linear: Array) -> Array:
-        # Rounding keeps the last bits of a sum from moving a tree's cuts.
-        return np.column_stack([*(block[key] for key in self.inputs[target]), linear.astype("f4")])
-
-
 class DefaultLearner:
     """Right for smooth data at the cost of a Lasso, and for rough data at that of boosting."""
 
     @single_threaded_blas
     def fit(self, task: Task) -> Learned:
         """Learn from a bounded sample of the rows."""
-        sample = learning_sample(task.rows, intact=STRATUM in task.rows.sample)
-        features = Features.linear(task.covariates, task.rows, tails=False)
-        if not task.randomised and set(task.targets) != {ASSIGNMENT}:
-            check_capacity(features, sample)
-        linear = [term[0] for term in features.terms]
-        found = search(_without_strata(sample, task.targets, features), linear, task.targets)
-        features = replace(features, terms=[*features.terms, *found.terms])
+        sample = learning_sample(task.rows)
+        linear = Features.linear(task.covariates, task.rows, tails=False)
         outcomes = [target for target in task.targets if target != ASSIGNMENT]
+        if outcomes and not task.randomised:
+            check_capacity(linear, sample)
+        factors = [term[0] for term in linear.terms]
+        found = search(_without_strata(sample, outcomes, linear), factors, task.targets)
+        features = replace(linear, terms=[*linear.terms, *found.terms])
         sample = _without_strata(sample, outcomes, features)
-        trees = _tree_counts(found, within_strata=STRATUM in sample)
-        inputs = {target: _inputs(found, target) for target in trees}
-        models, units = _Models(features=features, inputs=inputs), units_by_arm(sample)
-        free = affordable(features, sample, randomised=task.randomised) or "shared"
-        count = 1 if trees else _split_count(len(features), min(units))
-        rows = Rows.from_columns(sample)
+        rough = {target: needs for target, needs in found.needed.items() if len(needs) >= _ROUGH}
+        if STRATUM in sample:
+            rough.pop(ASSIGNMENT, None)  # Trees cannot compare within strata.
         training = Training(
-            rows=rows, features=features, folds=task.splits[0], uses=task.uses, free=free
+            rows=replace(Rows.from_columns(sample), n_jobs=task.rows.n_jobs),
+            features=features,
+            folds=task.splits[0],
+            uses=task.uses,
+            free=affordable(features, sample, randomised=task.randomised) or "shared",
         )
+        count = 1 if rough else _split_count(len(features), min(units_by_arm(sample)))
         splits = [
-            _fit_split(models, replace(training, folds=folds), sample, task.targets, trees)
+            _fit_split(replace(training, folds=folds), features, sample, task.targets, rough)
             for folds in _more_splits(task.splits, count)
         ]
-        models = _mixed(replace(models, splits=splits), sample)
-        names = {target: _name(models, target, len(found.terms)) for target in task.targets}
-        return Learned(predict=models, models=names)
+        stack = Stack(features=features, splits=splits).mixed(sample)
+        names = {target: stack.name(target, len(found.terms)) for target in task.targets}
+        return Learned(predict=stack, models=names)
 
 
-def _without_strata(sample: Block, targets: Sequence[str], features: Features) -> Block:
+def _without_strata(sample: Block, outcomes: Sequence[str], features: Features) -> Block:
     if STRATUM not in sample:
         return sample
-    design = replace(features, sparse=())(sample)
-    outcomes = [target for target in targets if target != ASSIGNMENT]
+    design = features.dense(sample)
     return {**sample, **{target: absorbed(sample, target, design) for target in outcomes}}
-
-
-def _tree_counts(found: Found, *, within_strata: bool) -> dict[str, int]:
-    return {
-        target: min(_TREES_PER_TERM * len(needed), _MOST_TREES)
-        for target, needed in found.needed.items()
-        if len(needed) >= _ROUGH and not (within_strata and target == ASSIGNMENT)
-    }
-
-
-def _inputs(found: Found, target: str) -> list[str]:
-    terms = [term for candidate in found.needed[target] for term in candidate]
-    return sorted({factor.key for term in terms for factor in term})
 
 
 def _split_count(terms: int, units: int) -> int:
@@ -152,74 +79,35 @@ def _more_splits(splits: Sequence[Folds], count: int) -> Iterator[Folds]:
 
 
 def _fit_split(
-    models: _Models,
     training: Training,
+    features: Features,
     sample: Block,
     targets: Sequence[str],
-    counts: Mapping[str, int],
-) -> _Split:
+    rough: Mapping[str, Sequence[Candidate]],
+) -> Split:
     if STRATUM in sample and ASSIGNMENT in targets:
-        dense = replace(models.features, sparse=())
-        means = level_means(sample[STRATUM], dense(sample)[:, 1:], weights(sample))
-        apart = replace(training, features=partial(_apart, dense, means))
         coef = fit_penalised(training, [target for target in targets if target != ASSIGNMENT])
-        slopes = fit_penalised(apart, [ASSIGNMENT])[ASSIGNMENT]
-        coef[ASSIGNMENT] = np.pad(slopes, [(0, 0), (0, 0), (0, len(models.features) - len(dense))])
+        coef[ASSIGNMENT] = _logit_within_strata(training, features, sample)
     else:
         coef = fit_penalised(training, targets)
-    trees: dict[str, list[Any]] = {target: [] for target in counts}
-    for fold in range(training.folds.count if counts else 0):
-        part = take(sample, training.folds.fold(sample) != fold)
-        matrix, weight = models.features(part), part.get("weight")
-        for target, count in counts.items():
-            linear = matrix @ coef[target][:, fold].T
-            table = models.table(target, part, linear)
-            if target == ASSIGNMENT:
-                trees[target].append(BoostedOdds.fit(table, part[target], weight, trees=count))
-            else:
-                left = part[target] - own_arm(part, linear)
-                trees[target].append(
-                    BoostedByArm.fit(table, arm_of(part), left, weight, trees=count)
-                )
-    return _Split(folds=training.folds, coef=coef, trees=trees)
+    trees = {}
+    for target, needs in rough.items():
+        matrix, fold = features(sample), training.folds.fold(sample)
+        linear = np.array([matrix @ own.T for own in np.swapaxes(coef[target], 0, 1)])
+        inputs = sorted({factor.key for terms in needs for term in terms for factor in term})
+        count = min(_TREES_PER_TERM * len(needs), _MOST_TREES)
+        trees[target] = Trees.fit(sample, target, fold, linear, inputs, count)
+    return Split(folds=training.folds, coef=coef, trees=trees)
+
+
+def _logit_within_strata(training: Training, features: Features, sample: Block) -> Array:
+    """The logit on terms measured from their stratum's means. Calibration sets its scale."""
+    means = level_means(sample[STRATUM], features.dense(sample), weights(sample))
+    means[:, 0] = 0
+    apart = replace(training, features=partial(_apart, features, means))
+    coef = fit_penalised(apart, [ASSIGNMENT])[ASSIGNMENT]
+    return np.pad(coef, [(0, 0), (0, 0), (0, len(features) - coef.shape[-1])])
 
 
 def _apart(features: Features, means: Array, block: Block) -> Array:
-    matrix = features(block)
-    matrix[:, 1:] -= means[block[STRATUM]]
-    return matrix
-
-
-def _boosted(trees: Sequence[Any], table: Array, fold: Array) -> Array:
-    parts = [trees[index].stages(table[fold == index]) for index in np.unique(fold)]
-    return np.concatenate(parts, axis=1)[:, fold.argsort(kind="stable").argsort()]
-
-
-def _mixed(models: _Models, sample: Block) -> _Models:
-    """The models with each stage's share, by least held-out loss."""
-    shares, calibration = {}, None
-    for target, stages in models.stages(sample).items():
-        if target == ASSIGNMENT:
-            calibration = Calibration.fit(sample, stages[..., 0].T)
-        elif len(stages) == 1:
-            shares[target] = np.zeros(0)
-        else:
-            from scipy.optimize import lsq_linear
-
-            linear, *boosted = (own_arm(sample, stage) for stage in stages)
-            left = sample[target] - linear
-            scale = np.sqrt(weights(sample)) / (left.std() or 1)
-            shares[target] = lsq_linear((boosted * scale).T, left * scale, (0, 1), "bvls").x
-    return replace(models, shares=shares, calibration=calibration)
-
-
-def _name(models: _Models, target: str, found: int) -> str:
-    name, shares = "Lasso", models.shares.get(target)
-    if shares is None:
-        assert models.calibration is not None
-        if not models.calibration.slopes.any():
-            return "the share treated"
-        name, shares = "Lasso logit", models.calibration.slopes[1:]
-    if found:
-        name += f" with {found} added {'term' if found == 1 else 'terms'}"
-    return f"{name} and boosted trees" if shares.any() else name
+    return features.dense(block) - means[block[STRATUM]]

@@ -79,8 +79,12 @@ class Features:
     def __len__(self) -> int:
         return 1 + len(self.terms) + sum(len(variable.levels or ()) for variable in self.sparse)
 
+    def dense(self, block: Block) -> Array:
+        """The intercept and the terms."""
+        return evaluate([(), *self.terms], block).T
+
     def __call__(self, block: Block) -> Any:
-        dense = evaluate([(), *self.terms], block).T
+        dense = self.dense(block)
         if not self.sparse:
             return dense
         from scipy.sparse import csr_array

@@ -77,18 +77,24 @@ def least_squares(gram: Array, linear: Array, *, shared: bool) -> Array:
     """Each arm's coefficients, from sums whose first axis is the arms.
 
     If ``shared``, the arms have one set of slopes, which each multiplies by a factor of its own.
+    Otherwise an arm takes the common slope only where it has no rows to learn its own.
     """
     mean, level = gram[..., 0] / gram[..., :1, 0], linear[..., :1] / gram[..., :1, 0]
     within = gram - mean[..., None] * gram[..., :1, :]
     pull = (linear - mean * linear[..., :1])[..., None]
     scale = np.sqrt(np.einsum("...ii->...i", gram.sum(axis=0)))[..., None] + 1e-100
-    square, target = (within.sum(axis=0), pull.sum(axis=0)) if shared else (within, pull)
-    # A trace of ridge settles columns that are collinear, or constant in a training set.
-    square = square / scale / np.swapaxes(scale, -1, -2) + 1e-8 * np.eye(gram.shape[-1])
-    slopes = np.linalg.solve(square, target / scale) / scale
+
+    def solve(square: Array, target: Array) -> Array:
+        # A trace of ridge settles columns that are collinear, or constant among the rows.
+        square = square / scale / np.swapaxes(scale, -1, -2) + 1e-8 * np.eye(gram.shape[-1])
+        return np.linalg.solve(square, target / scale) / scale
+
+    slopes = solve(within.sum(axis=0), pull.sum(axis=0))
     if shared:
         along, size = ((slopes * x).sum(axis=-2, keepdims=True) for x in (pull, within @ slopes))
         slopes = slopes * np.divide(along, size, out=np.zeros_like(size), where=size > 0)
+    else:
+        slopes = slopes + solve(within, pull - within @ slopes)
     coef = slopes[..., 0]
     coef[..., :1] = level - (mean * coef)[..., 1:].sum(axis=-1, keepdims=True)
     return coef

@@ -1,10 +1,11 @@
 """Many small strata, such as matched pairs, whose rows are compared with each other.
 
 A dummy cannot be learned from a few rows, and the other folds' treated share runs against a row's
-own arm. So the category is kept from the models, and whole strata are held out.
+own arm. So the category is kept from the models, and each row is set against its neighbours.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from operator import itemgetter
 
 import numpy as np
@@ -14,12 +15,15 @@ from surrpolicy.data.variables import Variable
 from surrpolicy.nuisance.learner import ARMS, ASSIGNMENT, arm_of, in_arms
 
 STRATUM, STRATUM_ODDS = "stratum", "stratum_odds"
+# The number of the row, or of its cluster if clusters were assigned whole.
+ASSIGNED = "assigned"
 LEAST_STRATA = 10
-_SMALL = 25
+# Units in a level: the average up to which strata are small, and the most that make one cluster.
+_SMALL, _TINY = 25, 10
 
 
-def small_strata(variables: Sequence[Variable], rows: Rows) -> Variable | None:
-    """The category with the most levels, if it has many and they average few units."""
+def small_strata(variables: Sequence[Variable], rows: Rows, *, scarce: int) -> Variable | None:
+    """The category with the most levels, if they average few units or are ``scarce`` or more."""
     categories = [v for v in variables if len(v.levels or ()) >= LEAST_STRATA]
     if not categories:
         return None
@@ -27,7 +31,7 @@ def small_strata(variables: Sequence[Variable], rows: Rows) -> Variable | None:
     units = rows.n
     if "cluster" in rows.sample:
         units = _links(*(rows.gather(itemgetter(k)) for k in (finest.key, "cluster"))).shape[1]
-    return finest if units <= _SMALL * len(finest.levels or ()) else None
+    return finest if len(finest.levels or ()) >= min(units / _SMALL, scarce) else None
 
 
 def whole(rows: Rows) -> dict[str, Array]:
@@ -42,7 +46,7 @@ def has_both_arms(block: Block, stratum: Array) -> Array:
 
 
 def in_strata(rows: Rows, key: str, *, shares: bool) -> Rows:
-    """The rows with their `STRATUM`, which joins them in a cluster if it is small.
+    """The rows with their `STRATUM`, which joins them in a cluster if it is tiny.
 
     ``shares`` adds the log odds of the share treated in it.
     """
@@ -56,17 +60,17 @@ def in_strata(rows: Rows, key: str, *, shares: bool) -> Rows:
         block[STRATUM_ODDS] = np.log(share / (1 - share))
     unit = block.get("cluster", block["position"])
     levels, units = _links(stratum, unit)
-    small = np.bincount(levels)[levels] <= _SMALL
-    size = rows.n + stratum.max() + 1
-    graph = coo_array((np.ones(small.sum()), (units[small], rows.n + levels[small])), (size, size))
+    tiny, size = np.bincount(levels)[levels] <= _TINY, rows.n + stratum.max() + 1
+    graph = coo_array((np.ones(tiny.sum()), (units[tiny], rows.n + levels[tiny])), (size, size))
     joined = np.unique(connected_components(graph, directed=False)[1][unit], return_inverse=True)[1]
-    if joined.max() + 1 >= LEAST_STRATA:
-        # The rows that were assigned together, which a stratum's level must not be learned from.
-        mixed = "cluster" in block and has_both_arms(block, unit).any()
-        block["assigned"] = block["position"] if mixed else unit
-        block["cluster"] = block["rank"] = joined
-    arranged = Rows.from_columns(block)
-    return Rows(blocks=arranged.blocks, sample=arranged.sample, n=rows.n, n_jobs=rows.n_jobs)
+    block[ASSIGNED] = block["position"] if has_both_arms(block, unit).any() else unit
+    if tiny.any() and joined.max() + 1 >= LEAST_STRATA:
+        # Ranks that run through the clusters by their share treated deal each arm evenly to folds.
+        order = (np.bincount(joined, block[ASSIGNMENT]) / np.bincount(joined)).argsort(
+            kind="stable"
+        )
+        block["cluster"], block["rank"] = joined, order.argsort()[joined]
+    return replace(Rows.from_columns(block), n_jobs=rows.n_jobs)
 
 
 def level_means(level: Array, values: Array, weight: Array) -> Array:
@@ -83,8 +87,7 @@ def within(block: Block, values: Array) -> Array:
 
 def absorbed(block: Block, target: str, design: Array) -> Array:
     """A target less its stratum's fixed effect, in least squares on a design and the arms."""
-    if target != ASSIGNMENT:
-        design = np.column_stack([design, in_arms(block)[:, 1:]])
+    design = np.column_stack([design, in_arms(block)[:, 1:]])
     root, response = np.sqrt(weights(block))[:, None], block[target][:, None]
     left, columns = within(block, response), within(block, design)
     # Rounding is all that is left of a column that is constant within the strata.
@@ -101,7 +104,7 @@ def neighbours(block: Block, residual: Array, *, fixed_counts: bool) -> Array:
     then keeps its weight whoever is left out, and one with a single unit has none.
     """
     stratum, weight = block[STRATUM], weights(block)
-    unit = block.get("assigned", block["position"])
+    unit = block[ASSIGNED]
     arm = arm_of(block) if fixed_counts else np.zeros(len(unit), np.intp)
     own = np.unique(unit * (stratum.max() + 1) + stratum, return_inverse=True)[1]
     total, mass = np.zeros((2, len(unit)))

@@ -9,14 +9,17 @@ import numpy as np
 import pandas as pd
 
 from surrpolicy.data.plain import plain_columns, plain_names
+from surrpolicy.nuisance.learner import ASSIGNMENT
 from surrpolicy.report import plots
 from surrpolicy.report.numbers import Precision
 from surrpolicy.report.tables import Layout, Panel, Table
 from surrpolicy.results.base import Record
 from surrpolicy.results.describe import describable, level_owners, more_row, written_means
 from surrpolicy.scores import balance
+from surrpolicy.scores.scores import Nuisances
 
 _MOST_BALANCE_ROWS = 20
+_MOST_ROWS_BEYOND_MEANS = 4
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -24,21 +27,32 @@ class Diagnostics(Table):
     """Overlap, covariate balance and out-of-fold fit."""
 
     _balance: pd.DataFrame
+    _beyond: pd.DataFrame
+    _models: Mapping[str, str]
     _levels: Mapping[str, str]
     _arms: pd.DataFrame
     _histogram: pd.DataFrame
     _notes: tuple[str, ...]
 
     @classmethod
-    def of(cls, record: Record, bounds: tuple[float, float]) -> "Diagnostics":
+    def of(cls, record: Record, nuisances: Nuisances) -> "Diagnostics":
         """:meta private:"""
         variables, arms = describable(record.study.covariates), ["treated", "control"]
-        differences = balance.differences(record.rows, partial(plain_columns, variables), bounds)
+        differences = balance.differences(record.rows, partial(plain_columns, variables))
         edges, shares = balance.propensity_histogram(record.rows)
+        frame = pd.DataFrame(differences, index=plain_names(variables))
+        gaps = frame["before"].abs().round(9)
+        worst = sorted(variables, key=lambda v: -gaps[plain_names([v])].max())
+        names, beyond = balance.differences_beyond_means(record.rows, worst)
+        models = nuisances.models
         return cls(
-            _balance=pd.DataFrame(differences, index=plain_names(variables)),
+            _balance=frame,
+            _beyond=pd.DataFrame(beyond, names).sort_values(
+                "after", key=lambda gap: -gap.abs().round(9), kind="stable"
+            ),
+            _models={"outcome": models["outcome"], "propensity": models.get(ASSIGNMENT, "known")},
             _levels=level_owners(variables),
-            _arms=pd.DataFrame(balance.by_arm_summary(record.rows, bounds), index=arms),
+            _arms=pd.DataFrame(balance.by_arm_summary(record.rows), index=arms),
             _histogram=pd.DataFrame(
                 {"from": edges[:-1], "to": edges[1:]} | dict(zip(arms, shares, strict=True))
             ),
@@ -49,6 +63,19 @@ class Diagnostics(Table):
     def frame(self) -> pd.DataFrame:
         """Covariate means by arm, and standardised differences ``before`` and ``after``."""
         return self._balance.copy()
+
+    @property
+    def beyond_means(self) -> pd.DataFrame:
+        """The same differences for thresholds, squares and products, the worst ``after`` first.
+
+        Among many covariates, only those whose means differ most are used.
+        """
+        return self._beyond.copy()
+
+    @property
+    def models(self) -> dict[str, str]:
+        """The model that was chosen for the ``"outcome"``, and for the ``"propensity"``."""
+        return dict(self._models)
 
     @property
     def arms(self) -> pd.DataFrame:
@@ -79,15 +106,20 @@ class Diagnostics(Table):
             for name, *means, before, after in self._least_balanced().itertuples(name=None)
         ]
         rows += more_row(len(self._balance) - len(rows), 5)
+        beyond = [
+            [name, three(before), three(after)]
+            for name, before, after in self._beyond[:_MOST_ROWS_BEYOND_MEANS].itertuples(name=None)
+        ]
+        panels = [
+            Panel(header=["", "Treated", "Control"], rows=arms),
+            Panel(
+                header=["Balance, worst first", "Treated", "Control", "Before", "After"], rows=rows
+            ),
+            Panel(header=["Beyond the means, worst first", "Before", "After"], rows=beyond),
+        ]
         return Layout(
             title="Overlap, balance and fit",
-            panels=[
-                Panel(header=["", "Treated", "Control"], rows=arms),
-                Panel(
-                    header=["Balance, worst first", "Treated", "Control", "Before", "After"],
-                    rows=rows,
-                ),
-            ],
+            panels=[panel for panel in panels if panel.rows],
             notes=[
                 "Before and after are differences in means in standard deviations, without and "
                 "with inverse-propensity weights. Within 0.1 after weighting is usually taken as "

@@ -11,14 +11,14 @@ from surrpolicy.errors import PolicyError, check_alpha
 from surrpolicy.evaluation.evaluation import Candidate
 from surrpolicy.evaluation.value import Value
 from surrpolicy.report.vocabulary import sentence_case
-from surrpolicy.results.base import Record
+from surrpolicy.results.base import Record, UnavailableError
 from surrpolicy.results.benchmark_tests import BenchmarkTest, BenchmarkTests
 from surrpolicy.results.describe import Profile
 from surrpolicy.results.diagnostics import Diagnostics
 from surrpolicy.results.given import Given, as_list
 from surrpolicy.results.summary import Details, Summary
 from surrpolicy.results.value import ValueInterval, ValueTable
-from surrpolicy.scores.scores import payoffs
+from surrpolicy.scores.scores import Nuisances, payoffs
 
 NEW_ROWS = "Evaluate it on new rows, or use the results of its own fit."
 
@@ -54,6 +54,23 @@ class RuleResults:
         """Each used row's payoff if we act, ``psi1``, and if we do not, ``psi0``."""
         table = self._record.study.table(self._record.rows, payoffs, ["psi0", "psi1"])
         return table[["psi1", "psi0"]]
+
+    @property
+    def nuisances(self) -> pd.DataFrame:
+        """What the scores were made from: ``["propensity"]`` and ``["outcome"]``, by arm.
+
+        Both are out of fold. The outcomes are in their own units, before any cost.
+
+        Examples
+        --------
+        >>> from surrpolicy import datasets, policy
+        >>> res = policy("y ~ a | edu + earn", datasets.job_training()).fit()
+        >>> res.nuisances["propensity"].mean().round(1).to_dict()
+        {0: 0.3, 1: 0.7}
+        """
+        record = self._record
+        names: Any = pd.MultiIndex.from_product([["propensity", "outcome"], record.labels])
+        return record.study.table(record.rows, self._nuisances("nuisances").predictions, names)
 
     @cached_property
     def share_treated(self) -> float:
@@ -146,11 +163,7 @@ class RuleResults:
 
     def diagnostics(self) -> Diagnostics:
         """Propensities by arm, balance before and after weighting, and out-of-fold fit."""
-        if (nuisances := self._record.scores.nuisances) is None:
-            raise PolicyError(
-                "diagnostics() describes a treatment's assignment, so it needs policy()."
-            )
-        return Diagnostics.of(self._record, nuisances.bounds)
+        return Diagnostics.of(self._record, self._nuisances("diagnostics()"))
 
     def __repr__(self) -> str:
         title = self._record.vocabulary.title
@@ -160,6 +173,13 @@ class RuleResults:
     def _rows(self) -> Rows:
         """The rows with all that this rule's candidate reads."""
         return self._record.rows
+
+    def _nuisances(self, asked: str) -> Nuisances:
+        if self._record.scores.nuisances is None:
+            raise UnavailableError(
+                f"{asked} describes a treatment's assignment, so it needs policy()."
+            )
+        return self._record.scores.nuisances
 
     def _as_candidate(self, asker: "RuleResults", rows: Rows, key: str) -> tuple[Rows, Candidate]:
         """This rule on the rows of the results that ask for it."""

@@ -1,13 +1,21 @@
 """Descriptions of the two arms: propensities, balance and out-of-fold fit."""
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import combinations_with_replacement
 
 import numpy as np
 
 from surrpolicy.core.means import PerRow, group_moments
 from surrpolicy.core.rows import Array, Block, Rows, Sums, weighted, weights
+from surrpolicy.data.variables import Variable
+from surrpolicy.nuisance.features import Factor, Term, evaluate
+from surrpolicy.report import numbers
+from surrpolicy.scores.scores import Nuisances
 
 _EDGES = np.linspace(0, 1, 41)
+_QUANTILES = 0.1, 0.25, 0.5, 0.75, 0.9
+_MOST_COLUMNS, _MOST_LEVELS = 15, 5
 
 
 def by_decision(block: Block) -> Array:
@@ -16,13 +24,44 @@ def by_decision(block: Block) -> Array:
     return np.array([act, 1 - act, np.ones(len(act))]).T
 
 
-def differences(rows: Rows, covariates: PerRow, bounds: tuple[float, float]) -> dict[str, Array]:
+def differences(rows: Rows, covariates: PerRow) -> dict[str, Array]:
     """Means by arm, and their gap in pooled standard deviations before and after weighting."""
-    _, means, variances = group_moments(rows, covariates, partial(_plain_and_weighted, bounds))
+    _, means, variances = group_moments(rows, covariates, _plain_and_weighted)
+    means[np.abs(means) <= 1e-12 * np.abs(means).max(axis=0)] = 0
     pooled = np.sqrt(variances[:2].mean(axis=0))
     pooled[pooled <= 1e-12 * np.abs(means[0])] = np.inf
     before, after = (means[::2] - means[1::2]) / pooled
     return {"treated": means[0], "control": means[1], "before": before, "after": after}
+
+
+def differences_beyond_means(
+    rows: Rows, variables: Sequence[Variable]
+) -> tuple[list[str], dict[str, Array]]:
+    """The names and `differences` of thresholds, squares and products of the first few columns."""
+    columns: dict[Factor, str] = {}
+    terms: dict[str, Term] = {}
+    for variable in variables:
+        values, key, name = rows.sample[variable.key], variable.key, variable.name
+        if len(columns) >= _MOST_COLUMNS or variable.constant:
+            continue
+        for level, label in enumerate(variable.level_names()[:_MOST_LEVELS]):
+            columns[Factor(key, "dummy", level)] = f"{name}={label}"
+        if variable.levels is None:
+            columns[Factor(key, "line", variable.low, variable.high, values.mean())] = name
+            for cut in np.unique(np.quantile(values, _QUANTILES, method="lower")):
+                if cut < variable.high:
+                    terms[f"{name} > {numbers.number(cut)}"] = (Factor(key, "step", cut),)
+    for first, second in combinations_with_replacement(columns, 2):
+        if first.key != second.key:
+            terms[f"{columns[first]} x {columns[second]}"] = first, second
+        elif first.kind == "line":
+            terms[f"{columns[first]} squared"] = first, second
+    gaps = differences(rows, partial(_values, list(terms.values())))
+    return list(terms), {name: gaps[name] for name in ("before", "after")}
+
+
+def _values(terms: Sequence[Term], block: Block) -> Array:
+    return evaluate(terms, block).T
 
 
 def propensity_histogram(rows: Rows) -> tuple[Array, Array]:
@@ -31,10 +70,10 @@ def propensity_histogram(rows: Rows) -> tuple[Array, Array]:
     return _EDGES, counts / counts.sum(axis=1, keepdims=True)
 
 
-def by_arm_summary(rows: Rows, bounds: tuple[float, float]) -> dict[str, Array]:
+def by_arm_summary(rows: Rows) -> dict[str, Array]:
     """Each arm's size, effective size under weighting, propensities and out-of-fold R-squared."""
     _, means, variances = group_moments(rows, _fit_columns, _arms)
-    count, mass, squares, extremes = rows.sum(partial(_arm_sums, bounds))
+    count, mass, squares, extremes = rows.sum(_arm_sums)
     error = variances[:, 2] + means[:, 2] ** 2
     unexplained = np.divide(
         error, variances[:, 1], out=np.full(2, np.nan), where=variances[:, 1] > 0
@@ -49,26 +88,29 @@ def by_arm_summary(rows: Rows, bounds: tuple[float, float]) -> dict[str, Array]:
     }
 
 
+def _propensity(block: Block) -> Array:
+    return Nuisances.chances(block)[:, 1]
+
+
 def _arms(block: Block) -> Array:
     return np.array([block["treated"], ~block["treated"]]).T
 
 
-def _inverse_weights(bounds: tuple[float, float], block: Block) -> Array:
-    chance = np.clip(block["propensity"], *bounds)
-    return _arms(block) / np.array([chance, 1 - chance]).T
+def _inverse_weights(block: Block) -> Array:
+    return _arms(block) / Nuisances.chances(block)[:, ::-1]
 
 
-def _plain_and_weighted(bounds: tuple[float, float], block: Block) -> Array:
-    return np.hstack([_arms(block), _inverse_weights(bounds, block)])
+def _plain_and_weighted(block: Block) -> Array:
+    return np.hstack([_arms(block), _inverse_weights(block)])
 
 
 def _fit_columns(block: Block) -> Array:
-    return np.array([block["propensity"], block["outcome"], block["residual"]]).T
+    return np.array([_propensity(block), block["outcome"], Nuisances.residuals(block)]).T
 
 
-def _arm_sums(bounds: tuple[float, float], block: Block) -> Sums:
-    arms, inverse = _arms(block), weighted(block, _inverse_weights(bounds, block))
-    chances = [block["propensity"][arm] for arm in arms.T]
+def _arm_sums(block: Block) -> Sums:
+    arms, inverse = _arms(block), weighted(block, _inverse_weights(block))
+    chances = [_propensity(block)[arm] for arm in arms.T]
     extremes = [[p.min(initial=1) for p in chances], [p.max(initial=0) for p in chances]]
     return arms.sum(axis=0), inverse.sum(axis=0), np.square(inverse).sum(axis=0), [extremes]
 
@@ -76,5 +118,5 @@ def _arm_sums(bounds: tuple[float, float], block: Block) -> Sums:
 def _histogram(block: Block) -> Sums:
     weight = weights(block)
     return tuple(
-        np.histogram(block["propensity"], _EDGES, weights=weight * arm)[0] for arm in _arms(block).T
+        np.histogram(_propensity(block), _EDGES, weights=weight * arm)[0] for arm in _arms(block).T
     )

@@ -25,7 +25,6 @@ class CrossFit:
     """Rows with every target's predictions, and how those were made."""
 
     rows: Rows
-    splits: Sequence[Folds]
     models: Mapping[str, str]
     notes: Sequence[str]
 
@@ -73,7 +72,7 @@ def cross_fit(
         learned = learner.fit(replace(task, targets=own))
         rows = rows.derive(learned.predict)
         models |= learned.models
-    return CrossFit(rows=rows, splits=splits, models=models, notes=notes)
+    return CrossFit(rows=rows, models=models, notes=notes)
 
 
 def _fold(folds: Folds, block: Block) -> Block:

@@ -88,7 +88,7 @@ class Welfare:
     def score(self, study: Study, options: FitOptions) -> Scores:
         """Cross-fit the scores, on the rows with overlap if ``trim`` is set."""
         known, notes = self._known(study), []
-        strata = None if options.published else stratified.find_strata(study)
+        strata = None if options.published else stratified.find_strata(study, known=known)
         if strata is not None:
             notes.append(f"Rows are compared within the small strata of {strata.name}.")
             if not known:
@@ -104,6 +104,7 @@ class Welfare:
         if not known:
             survey = Survey.of(rows, _extremes(study), bounds)
             notes += self._check_overlap(survey, study)
+            notes += stratified.one_armed_levels(study)
             tilt = None if options.published else survey.tilt
         scorer = Scorer(
             outcome_range=study.coding.tally.ranges["outcome"],
@@ -120,7 +121,7 @@ class Welfare:
             study=study,
             rows=rows.without(expected(ASSIGNMENT)),
             labels=self.labels,
-            nuisances=Nuisances(bounds=bounds, inverse_propensity=scorer.plain, splits=fit.splits),
+            nuisances=Nuisances(inverse_propensity=scorer.plain, models=fit.models),
             notes=[*self._describe(study, fit, options), *notes, *fit.notes],
             origin=min(rows.sum(self._lowest_payoff)[0]) if options.published else 0.0,
         )

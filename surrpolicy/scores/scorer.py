@@ -60,12 +60,9 @@ class Scorer:
             means = np.clip(block[expected("outcome", whole=whole)], *self.outcome_range)
         residual = self.sign * (block["outcome"] - own_arm(block, means))
         control, *others = self.sign * means.T + in_arms(block).T * residual / chances.T
-        own = own_arm(block, chances)
         return {
             **as_columns(control, *(other - block.get("cost", self.cost) for other in others)),
             "chances": chances,
             expected("outcome"): means,
             "residual": residual,
-            "odds": own / (1 - own),
-            "propensity": chances[:, 1],
         }

@@ -4,7 +4,7 @@ Action 0 is the control. A block holds the control's payoff, and what each of th
 actions adds to it, so that two actions cost one column.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,20 +12,19 @@ import numpy as np
 
 from surrpolicy.core.rows import Array, Block, Rows, Step
 from surrpolicy.data.study import Study
-from surrpolicy.nuisance.folds import Folds
+from surrpolicy.nuisance.learner import expected
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Nuisances:
     """How doubly robust scores came about.
 
-    ``bounds`` are those of the propensities. ``inverse_propensity`` makes the scores again without
-    the outcome models. ``splits`` are the folds that were drawn.
+    ``models`` names the model of each target that was learned. ``inverse_propensity`` makes the
+    scores again without the outcome models.
     """
 
-    bounds: tuple[float, float]
+    models: Mapping[str, str]
     inverse_propensity: Step
-    splits: Sequence[Folds]
 
     @staticmethod
     def arms(block: Block) -> Array:
@@ -36,6 +35,16 @@ class Nuisances:
     def chances(block: Block) -> Array:
         """The ``(n, K)`` probabilities of the arms, as used in the scores."""
         return block["chances"]
+
+    @staticmethod
+    def outcomes(block: Block) -> Array:
+        """The ``(n, K)`` predicted outcomes, in their own units and sign and before any cost."""
+        return block[expected("outcome")]
+
+    @classmethod
+    def predictions(cls, block: Block) -> Array:
+        """The `chances` and then the `outcomes`."""
+        return np.hstack([cls.chances(block), cls.outcomes(block)])
 
     @staticmethod
     def residuals(block: Block) -> Array:

@@ -1,34 +1,34 @@
 """Scores within small strata."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from surrpolicy.core.distributed import DaskRows
-from surrpolicy.core.rows import Array, Rows, by_position
+from surrpolicy.core.rows import Array, Block, Rows, Sums, by_position
 from surrpolicy.data.study import Study
 from surrpolicy.data.variables import Variable
 from surrpolicy.errors import PolicyError, listing
-from surrpolicy.nuisance.learner import ASSIGNMENT, expected, own_arm
-from surrpolicy.nuisance.strata import (
-    STRATUM,
-    has_both_arms,
-    neighbours,
-    small_strata,
-    whole,
-    within,
-)
+from surrpolicy.nuisance import strata as within_strata
+from surrpolicy.nuisance.capacity import SOUND
+from surrpolicy.nuisance.learner import ASSIGNMENT, expected, in_arms, own_arm
+from surrpolicy.nuisance.strata import ASSIGNED, STRATUM, has_both_arms, small_strata, whole
 from surrpolicy.report import numbers
 from surrpolicy.scores.scorer import Scorer
 
 
-def find_strata(study: Study) -> Variable | None:
-    """The covariate that marks out small strata, if there is one."""
-    strata = small_strata(study.covariates, study.rows)
+def find_strata(study: Study, *, known: bool) -> Variable | None:
+    """The covariate that marks out small strata, if there is one.
+
+    Unless the propensity is ``known``, they are also small if an arm cannot carry their dummies.
+    """
+    scarce = study.rows.n if known else min(study.arms.n_control, study.arms.n_treated) // SOUND
+    strata = small_strata(study.covariates, study.rows, scarce=scarce)
     if strata is not None and isinstance(study.rows, DaskRows):
         raise PolicyError(
-            f"{strata.name!r} has so few rows at each level that they must be compared within it, "
-            f"which a Dask frame does not allow. With {study.rows.n:,} rows, pass its .compute()."
+            f"{strata.name!r} has so few rows of an arm at each level that they must be compared "
+            "within it, which a Dask frame does not allow. Pass its .compute(), or group levels."
         )
     return strata
 
@@ -39,48 +39,63 @@ def comparable(study: Study, strata: Variable, *, trim: bool) -> tuple[Array, li
     keep = has_both_arms(block, block[strata.key])
     if keep.all():
         return keep, []
-    names = strata.level_names()
-    lone = [names[level] for level in np.unique(block[strata.key][~keep])]
-    finding = f"{len(lone):,} of the {len(names):,} levels of {strata.name} hold only one arm"
+    finding = _one_armed(strata, np.unique(block[strata.key][~keep]))
     if keep.mean() < 0.5 and not (trim and keep.any()):
         remedy = "pass trim=True to keep the others" if keep.any() else "make it the cluster="
         raise PolicyError(
-            f"The arms lack overlap: {finding} ({listing(lone)}), with "
-            f"{numbers.percent(1 - keep.mean())} of the rows. Remove it, give a known propensity=, "
-            f"or {remedy}."
+            f"The arms lack overlap. {finding} That is {numbers.percent(1 - keep.mean())} of the "
+            f"rows. Remove it, give a known propensity=, or {remedy}."
         )
-    return keep, [f"{finding}, and are left out: {listing(lone)}."]
+    return keep, [finding]
+
+
+def one_armed_levels(study: Study) -> list[str]:
+    """Notes that name the levels of any category which hold only one arm."""
+    categories = [v for v in study.covariates if v.levels]
+    counts = study.rows.sum(partial(_level_counts, categories)) if categories else ()
+    return [
+        f"{_one_armed(variable, lone)} The effect there is taken from the other levels."
+        for variable, count in zip(categories, counts, strict=True)
+        if (lone := np.flatnonzero(count.min(axis=0) == 0)).size
+    ]
 
 
 def score(rows: Rows, scorer: Scorer, *, known: bool) -> Rows:
-    """The rows with their scores. ``known`` says whether the propensity is."""
-    rows = _with_levels(rows, rows.gather(scorer.chance) if known else None)
-    return _with_residuals_within(rows.derive(scorer))
+    """The rows with their scores, from predictions moved by what each row's neighbours show.
 
-
-def _with_levels(rows: Rows, known: Array | None) -> Rows:
-    """The rows with each predicted outcome moved by what the others in its stratum show.
-
-    ``known`` are the rows' known propensities. An estimated one is conditional on each stratum's
-    count of treated rows, and so is a known one if the counts stray less than coins would let them.
+    An estimated propensity is conditional on each stratum's count of treated rows. So is a
+    ``known`` one, if the counts stray much less than coins would let them.
     """
-    block = whole(rows)
-    fixed = True
-    if known is not None:
-        surprise = block[ASSIGNMENT] - known
-        alone = np.bincount(block.get("assigned", block["position"]), surprise)
-        together = np.bincount(block[STRATUM], surprise)
+    block, fixed = whole(rows), True
+    if known:
+        surprise = block[ASSIGNMENT] - scorer.chance(block)
+        alone, together = (np.bincount(block[key], surprise) for key in (ASSIGNED, STRATUM))
         fixed = bool(together @ together < alone @ alone / 2)
     means = block[expected("outcome")]
-    level = neighbours(block, block["outcome"] - own_arm(block, means), fixed_counts=fixed)
-    return rows.derive(partial(by_position, {expected("outcome"): means + level[:, None]}))
-
-
-def _with_residuals_within(rows: Rows) -> Rows:
-    """The rows with residuals on the scale of the noise that a comparison within strata leaves."""
-    block = whole(rows)
+    residual = block["outcome"] - own_arm(block, means)
+    level = within_strata.neighbours(block, residual, fixed_counts=fixed)
+    rows = rows.derive(partial(by_position, {expected("outcome"): means + level[:, None]}))
+    rows = rows.derive(scorer)
+    if not fixed:
+        return rows
+    # The stratum's level cancels between its arms, and leaves only the noise about it.
     size = np.bincount(block[STRATUM])[block[STRATUM]]
-    residual = block["residual"]
-    apart = within(block, residual[:, None])[:, 0] * np.sqrt(size / np.maximum(size - 1, 1))
-    # Where the level was taken from the others, the residual is the larger by that very factor.
-    return rows.derive(partial(by_position, {"residual": np.where(size == 2, apart, residual)}))
+    apart = within_strata.within(block, residual[:, None])[:, 0]
+    noise = scorer.sign * apart * np.sqrt(size / np.maximum(size - 1, 1))
+    return rows.derive(partial(by_position, {"residual": noise}))
+
+
+def _one_armed(variable: Variable, levels: Array) -> str:
+    names = variable.level_names()
+    return (
+        f"Only one arm is seen at {len(levels):,} of the {len(names):,} levels of {variable.name}: "
+        f"{listing(names[level] for level in levels)}."
+    )
+
+
+def _level_counts(categories: Sequence[Variable], block: Block) -> Sums:
+    arms = in_arms(block).T
+    return tuple(
+        np.array([np.bincount(block[v.key], arm, len(v.levels or ())) for arm in arms])
+        for v in categories
+    )
