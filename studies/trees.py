@@ -74,20 +74,26 @@ def one_run(case: Any, seed: int) -> dict[str, float] | None:
         res = policy(formula, frame, **options).fit()
     except PolicyError:
         return None
-    leaves, effect = res.leaves().frame, getattr(case, "effect", nothing)
-    truth, gains = np.zeros(len(leaves)), {"nobody": 0.0, "everyone": 0.0}
+    effect, new = getattr(case, "effect", nothing), None
+    run, gains = {}, {"nobody": 0.0, "everyone": 0.0}
     if effect is not nothing:
-        new = covariates(rng, NEW_ROWS)
-        tau, acts = pd.Series(effect(new)), res.decide(new)
-        truth = tau.groupby(res.effect(new)).mean()[leaves["effect"]].to_numpy()
-        gains = {"nobody": (tau * acts).mean(), "everyone": (tau * (acts - 1)).mean()}
-    run = {}
+        new = covariates(rng, NEW_ROWS).assign(tau=effect)
+        acts = res.decide(new)
+        gains = {"nobody": (new.tau * acts).mean(), "everyone": (new.tau * (acts - 1)).mean()}
     for benchmark, gain in gains.items():
         lower, upper = res.value_ci(relative_to=benchmark)
         run[f"rejects {benchmark}"] = res.test_against(benchmark).pvalue <= 0.05
         run[f"covers {benchmark}"] = lower <= gain <= upper
+    # The leaves double the time, and each run has several.
+    return run if seed % 2 else run | on_leaves(res, new)
+
+
+def on_leaves(res: Any, new: pd.DataFrame | None) -> dict[str, float]:
+    leaves, truth = res.leaves().frame, 0.0
+    if new is not None:
+        truth = new.tau.groupby(res.effect(new)).mean()[leaves["effect"]].to_numpy()
     reach = 1.96 * leaves["se"]
-    return run | {
+    return {
         "leaves": ((leaves["lower"] <= truth) & (truth <= leaves["upper"])).mean(),
         "plain": (np.abs(leaves["effect"] - truth) <= reach).mean(),
         "width": ((leaves["upper"] - leaves["lower"]) / (2 * reach)).mean(),

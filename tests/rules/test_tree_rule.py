@@ -91,6 +91,17 @@ def test_new_data_needs_only_the_columns_that_the_tree_asks_about():
     assert rule.decide({"age": []}).empty
 
 
+def test_a_yes_or_no_covariate_prints_as_one(tmp_path):
+    frame = people().assign(y=lambda f: (f.a - 0.5) * np.where(f.age > 40, 1, -1))
+    policy("y ~ a | I(age > 40)", frame, rule="tree").fit().rule.save(tmp_path / "rule.json")
+    assert str(load_rule(tmp_path / "rule.json")).splitlines() == [
+        "If I(age > 40) is 0 (or missing): choose 0",
+        "If I(age > 40) is 1: choose 1",
+    ]
+    share = frame.assign(part=(frame.age - 18) / 37)
+    assert "part > 0.6:" in str(policy("y ~ a | part", share, rule="tree").fit().rule)
+
+
 def test_an_unseen_category_is_refused(res):
     with pytest.raises(PolicyError, match="'west', which was not seen"):
         res.decide({"age": [30], "earn": [0], "site": ["west"]})

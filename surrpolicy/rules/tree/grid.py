@@ -16,11 +16,12 @@ _PLAY = 0.25
 
 @dataclass(frozen=True)
 class Covariate:
-    """A column of the blocks: numbers, or the codes of so many ``levels``."""
+    """A column of the blocks: numbers, which may be ``binary``, or the codes of ``levels``."""
 
     key: str
     name: str
     levels: int | None = None
+    binary: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

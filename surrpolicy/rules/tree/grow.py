@@ -127,6 +127,7 @@ def _node(grid: Grid, tally: Tally, found: Found, path: Path = ()) -> Node:
         covariate=j,
         threshold=threshold,
         levels=tuple(levels),
+        binary=grid.covariates[j].binary,
         missing_left=most_left,
         left=_node(grid, tally, found.children[0], [*path, (found.cut, False)]),
         right=_node(grid, tally, found.children[1], [*path, (found.cut, True)]),

@@ -6,6 +6,7 @@ from math import ceil, sqrt
 
 from surrpolicy.core.distributed import DaskRows
 from surrpolicy.core.rows import Array, Block
+from surrpolicy.data.variables import Variable
 from surrpolicy.errors import PolicyError, check_count
 from surrpolicy.evaluation.plan import Plan, Refits
 from surrpolicy.rules.learner import Fit, Learner, Task, refit_each
@@ -64,9 +65,7 @@ class Tree:
         bins = self.bins
         if bins is None and isinstance(task.rows, DaskRows):
             bins = _BINS_ON_DASK[self.depth]
-        covariates = [
-            Covariate(v.key, v.name, len(v.levels) if v.levels else None) for v in task.variables
-        ]
+        covariates = [_covariate(variable, task.rows.sample) for variable in task.variables]
         search = Search.checked(
             task.rows,
             covariates,
@@ -129,6 +128,13 @@ class TreeFit(Fit):
             return TreeRule.of(grown.tree, task.variables, grown.price)
 
         return refit_each(plan, learn)
+
+
+def _covariate(variable: Variable, sample: Block) -> Covariate:
+    if variable.levels is not None:
+        return Covariate(variable.key, variable.name, levels=len(variable.levels))
+    binary = (variable.low, variable.high) == (0, 1) and variable.distinct(sample) == 2
+    return Covariate(variable.key, variable.name, binary=binary)
 
 
 def _as_rivals(rule: TreeRule, block: Block) -> Array:

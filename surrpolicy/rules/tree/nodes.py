@@ -18,11 +18,15 @@ class Leaf:
 
 @dataclass(frozen=True, kw_only=True)
 class Split:
-    """A question. Rows go left if they have one of ``levels``, or are at most ``threshold``."""
+    """A question. Rows go left if they have one of ``levels``, or are at most ``threshold``.
+
+    A ``binary`` covariate was only ever 0 or 1, which changes nothing but the wording.
+    """
 
     covariate: int
     threshold: float | None = None
     levels: tuple[int, ...] = ()
+    binary: bool = False
     missing_left: bool
     left: "Node"
     right: "Node"

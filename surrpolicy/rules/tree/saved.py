@@ -17,6 +17,7 @@ def node_as_json(node: Node, covariates: Sequence[int]) -> dict[str, Any]:
     return {
         "covariate": covariates.index(node.covariate),
         **test,
+        "binary": node.binary,
         "missing": "left" if node.missing_left else "right",
         "left": node_as_json(node.left, covariates),
         "right": node_as_json(node.right, covariates),
@@ -42,6 +43,7 @@ def node_from_json(entry: Any, variables: Sequence[Variable], actions: int, dept
                 covariate=j,
                 threshold=threshold,
                 levels=levels,
+                binary=entry.get("binary") is True,
                 missing_left=side == "left",
                 left=node_from_json(left, variables, actions, depth + 1),
                 right=node_from_json(right, variables, actions, depth + 1),

@@ -15,6 +15,7 @@ class _Range:
     above: float
     most: float
     levels: list[str]
+    binary: bool
     missing: bool
 
     @classmethod
@@ -31,6 +32,7 @@ class _Range:
                 )
                 if all((code in split.levels) == left for split, left in turns)
             ],
+            binary=any(split.binary for split, _ in turns),
             missing=all(split.missing_left == left for split, left in turns),
         )
 
@@ -39,6 +41,8 @@ class _Range:
         name = str(term.columns[0]) if term.code is None else term.name
         if variable.levels is not None:
             return f"{name} is {'one of ' if len(self.levels) > 1 else ''}{', '.join(self.levels)}"
+        if self.binary:
+            return f"{name} is {int(self.most == inf)}"
         if self.most == inf:
             return f"{name} > {_exactly(self.above)}"
         lower = "" if self.above == -inf else f"{_exactly(self.above)} < "
