@@ -1,4 +1,4 @@
-"""Do the intervals cover and the tests hold their size? Prints the tables of docs/calibration.md.
+"""Do the intervals cover and the tests hold their size? Writes tables of docs/calibration.md.
 
 python studies/calibration.py [stress] [paper] [designs] [auto] --jobs 2
 """
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pages import write_table
 
 from surrpolicy import cost_sensitive
 from surrpolicy.simulation import (
@@ -126,7 +127,7 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     for part in arguments.parts or PARTS:
         cells, method = PARTS[part]
-        print(f"\n{part}\n")
+        lines = []
         for index, (design, n, options) in enumerate(cells):
             table = simulate(
                 design,
@@ -137,10 +138,8 @@ def main() -> None:
                 n_jobs=arguments.jobs,
                 checkpoint=arguments.out / f"{part}-{index}-{arguments.seed}.jsonl",
             )
-            line = row(options, table)
-            if not index:
-                print(f"| {' | '.join(line)} |\n|{'---|' * len(line)}")
-            print(f"| {' | '.join(line.values())} |", flush=True)
+            lines.append(row(options, table))
+        write_table("calibration.md", part, lines)
 
 
 if __name__ == "__main__":

@@ -48,12 +48,18 @@ class Solution:
 
 
 def minimise(
-    rows: Rows, objective: Objective, *, penalty: Array | None = None, start: Array | None = None
+    rows: Rows,
+    objective: Objective,
+    *,
+    penalty: Array | None = None,
+    start: Array | None = None,
+    near: float = 0.0,
 ) -> Solution:
     """Minimise the summed objective plus ``coef' penalty coef / 2``.
 
     Under separation the curvature vanishes in some directions. The search leaves those once they
-    are flat, at ``|g|`` near 25, and converges in the others.
+    are flat, at ``|g|`` near 25, and converges in the others. A step that promises less than the
+    share ``near`` of the loss is the last, and is taken without another pass.
     """
     size = rows.sample["design"].shape[1]
     given, penalty = penalty, np.zeros((size, size)) if penalty is None else penalty
@@ -75,6 +81,9 @@ def minimise(
         decrement = -slope @ step
         converged = decrement <= loss_scale * (_TOLERANCE if firm.all() else _SEPARATED_TOLERANCE)
         if converged:
+            break
+        if decrement <= near * min(loss_scale, value) and firm.all():
+            coef, converged = coef + step, True
             break
         for length in 0.5 ** np.arange(40):
             trial = evaluate(coef + length * step)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from math import sqrt
 
 import numpy as np
@@ -54,7 +54,7 @@ class Evaluation:
         plans = [c.plan for c in (rule, benchmark) if c is not None and c.plan is not None]
         if not plans:
             other = None if benchmark is None else benchmark.actions
-            (span,) = measure(self.rows, self.noise, partial(_given_mix, rule.actions, other))
+            (span,) = measure(self.rows, self.noise, partial(contrasts, [(rule.actions, other)]))
             return Value.of(span, self.dof)
         plan = min(plans, key=lambda plan: plan.rounds)
         rivals = () if benchmark is not None and benchmark.plan is not None else rule.rivals
@@ -84,21 +84,19 @@ class Evaluation:
         return replace(span, centre=span.centre + rule.price * unspent)
 
 
-def contrast(actions: Actions, other: Actions | None, block: Block) -> Array:
-    """The ``(K, n)`` multiples of the payoffs that give a rule's value, less another's."""
-    chances = np.asarray(actions(block).T, float)
-    if other is None:
-        return np.vstack([1 - chances.sum(axis=0), chances])
-    chances = chances - other(block).T
-    return np.vstack([-chances.sum(axis=0), chances])
+def contrasts(pairs: Sequence[tuple[Actions, Actions | None]], block: Block) -> Array:
+    """The ``(m, K, n)`` multiples of the payoffs that give each rule's value, less its other's."""
+    made = {a: a(block).T for a in {a for pair in pairs for a in pair} if a is not None}
+    others, n = made[pairs[0][0]].shape
+    mix = np.empty((len(pairs), 1 + others, n))
+    for multiples, (own, other) in zip(mix, pairs, strict=True):
+        np.subtract(made[own], 0 if other is None else made[other], out=multiples[1:], dtype=float)
+        np.subtract(other is None, reduce(np.add, multiples[1:]), out=multiples[0])
+    return mix
 
 
 def _mass(actions: Actions, block: Block) -> Sums:
     return (weights(block) @ actions(block),)
-
-
-def _given_mix(actions: Actions, other: Actions | None, block: Block) -> Array:
-    return contrast(actions, other, block)[None]
 
 
 def _learned_mixes(
@@ -110,13 +108,15 @@ def _learned_mixes(
 ) -> Array:
     """In sample, held out, the part of that in doubt, the rivals, and for a gain each order."""
     other = None if benchmark is None else benchmark.actions
-    rest, *orders = (
-        contrast(rule.in_round(r), None if benchmark is None else benchmark.in_round(r), block)
-        for r in range(2 if benchmark is None else plan.rounds)
-    )
-    credit = plan.credit.T[1:].take(plan.slice_of(block), axis=1)
-    mixes = [contrast(rule.actions, other, block), rest, np.sqrt(credit[0]) * (orders[0] - rest)]
-    mixes += [contrast(rival, other, block) for rival in rivals]
-    if benchmark is not None:
-        mixes += map(np.multiply, credit, orders)
-    return np.array(mixes)
+    rounds = [
+        (rule.in_round(number), None if benchmark is None else benchmark.in_round(number))
+        for number in range(plan.rounds)
+    ]
+    orders = [] if benchmark is None else rounds[1:]
+    pairs = [(rule.actions, other), *rounds[:2], *((rival, other) for rival in rivals), *orders]
+    mix, slices = contrasts(pairs, block), plan.slice_of(block)
+    mix[2] -= mix[1]
+    mix[2] *= np.sqrt(plan.credit[:, 1]).take(slices)
+    for number, multiples in enumerate(mix[len(pairs) - len(orders) :], start=1):
+        multiples *= plan.credit[:, number].take(slices)
+    return mix

@@ -7,7 +7,7 @@ from math import copysign, hypot, sqrt
 
 import numpy as np
 
-from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit, weighted, weights
+from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit, weights
 from surrpolicy.scores.noise import Noise, effective_rows
 from surrpolicy.scores.scores import baseline, gains
 
@@ -81,18 +81,23 @@ def measure(rows: Rows, noise: Noise, mixes: Mixes) -> list[Span]:
 
 def _sums(noise: Noise, mixes: Mixes, level: float, n: int, block: Block) -> Sums:
     """Totals, the sums ``powers[i, j]`` of the units' totals^i masses^j, and modelled moments."""
-    mix, weight = mixes(block), weights(block)
-    on_baseline = mix.sum(axis=1)
+    mix, masses = mixes(block), by_unit(block, weights(block))
+    if "weight" in block:
+        mix = mix * block["weight"]
     scores = np.einsum("mkn,nk->mn", mix[:, 1:], gains(block))
-    scores += on_baseline * (baseline(block) - level)
-    totals, masses = by_unit(block, weighted(block, scores.T)).T, by_unit(block, weight)
+    offset = np.zeros(len(mix))
+    # A gain's multiples add up to nothing, so only a level needs the control's payoff.
+    if mix[..., :1].sum(axis=1).any():
+        on_baseline = mix.sum(axis=1)
+        scores += on_baseline * (baseline(block) - level)
+        offset = on_baseline.sum(axis=1)
+    totals = by_unit(block, scores.T).T
     total = totals.sum(axis=1)
     if "cluster" in block:
         totals, masses = totals * (n / (n - masses)), masses * (n / (n - masses))
-    of_mass = np.polynomial.polynomial.polyvander(masses, 3)
-    squares = totals * totals
-    constant = np.broadcast_to(of_mass.sum(axis=0), (len(mix), 4))
-    powers = np.array([constant, *(x @ of_mass for x in (totals, squares, squares * totals))])
-    second, fourth = noise.moments(block, mix)
-    moments = second @ weight**2, fourth @ (weight**2) ** 2
-    return total, on_baseline @ weight, powers.swapaxes(1, 2), *moments
+    squares, powers = totals * totals, np.zeros((4, 4, len(mix)))
+    powers[0, 2], powers[0, 3] = masses @ masses, masses**2 @ masses
+    powers[1, 1], powers[1, 2] = totals @ masses, totals @ masses**2
+    powers[2, 0], powers[2, 1] = np.einsum("mn,mn->m", totals, totals), squares @ masses
+    powers[3, 0] = np.einsum("mn,mn->m", squares, totals)
+    return total, offset, powers, *noise.summed(block, mix)

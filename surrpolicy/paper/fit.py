@@ -79,4 +79,6 @@ class PaperLearner(SieveLearner):
             converged=all(fit.converged for fit in fits),
         )
         estimate = Estimate.of(rows, whole, solution, leverage=False)
-        return Minimum(objective=objective, solution=solution, bold=solution, estimate=estimate)
+        return Minimum(
+            rows=rows, objective=objective, solution=solution, bold=solution, estimate=estimate
+        )

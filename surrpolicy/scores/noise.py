@@ -20,6 +20,9 @@ class Noise(Protocol):
     def moments(self, block: Block, mix: Array) -> tuple[Array, Array]:
         """Each row's second and fourth moment of its payoffs times a ``(..., K, n)`` mix."""
 
+    def summed(self, block: Block, mix: Array) -> tuple[Array, Array]:
+        """Those moments summed over the rows, for each of ``(m, K, n)`` mixes."""
+
 
 @dataclass(frozen=True, eq=False)
 class ArmNoise:
@@ -39,10 +42,17 @@ class ArmNoise:
 
     def moments(self, block: Block, mix: Array) -> tuple[Array, Array]:
         """See `Noise`."""
-        inverse, squares = 1 / Nuisances.chances(block).T, mix * mix
-        second, fourth = self.second * inverse, self.fourth * inverse * inverse * inverse
-        sums = partial(np.einsum, "...kn,kn->...n")
-        return sums(squares, second), sums(squares * squares, fourth)
+        (second, fourth), squares = self._by_arm(block), mix * mix
+        return (squares * second).sum(axis=-2), (squares * squares * fourth).sum(axis=-2)
+
+    def summed(self, block: Block, mix: Array) -> tuple[Array, Array]:
+        """See `Noise`."""
+        (second, fourth), powers = self._by_arm(block), np.square(mix).reshape(len(mix), -1)
+        return powers @ second.ravel(), np.square(powers, out=powers) @ fourth.ravel()
+
+    def _by_arm(self, block: Block) -> tuple[Array, Array]:
+        inverse = 1 / Nuisances.chances(block).T
+        return self.second * inverse, self.fourth * inverse * inverse * inverse
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +71,13 @@ class PooledNoise:
 
     def moments(self, block: Block, mix: Array) -> tuple[Array, Array]:
         """See `Noise`."""
-        second = np.maximum(((self.covariance @ mix) * mix).sum(axis=-2), 0)
+        second = np.maximum(np.einsum("...kn,...kn->...n", self.covariance @ mix, mix), 0)
         return second, self.kurtosis * second**2
+
+    def summed(self, block: Block, mix: Array) -> tuple[Array, Array]:
+        """See `Noise`."""
+        second, fourth = self.moments(block, mix)
+        return second.sum(axis=1), fourth.sum(axis=1)
 
 
 def noise_of(scores: Scores) -> Noise:

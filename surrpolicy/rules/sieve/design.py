@@ -27,7 +27,7 @@ _AUTO_K = 9
 _AUTO_TERMS = 200
 _AUTO_KNOTS = 33
 _STORED_TERMS = 16
-_STORED_ENTRIES = 40_000_000
+_STORED_ENTRIES = 10_000_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -16,7 +16,6 @@ from surrpolicy.scores.noise import Noise, effective_rows
 _ROWS_PER_TERM = 30
 # A unit that alone determines a direction has leverage 1.
 _LEAST_REMAINDER = 1e-6
-_GAIN = np.array([[-1.0], [1.0]])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -40,7 +39,7 @@ class Estimate:
     ) -> "Estimate":
         """The sandwich, by default with each unit's slope taken at the fit that leaves it out."""
         inverse = invert(solution.hessian)
-        covariance, meat = rows.sum(partial(_sandwich, objective, solution.coef, inverse, leverage))
+        covariance, meat = rows.sum(partial(_sandwich, objective, solution, inverse, leverage))
         return cls(
             coef=solution.coef,
             covariance=covariance,
@@ -58,8 +57,9 @@ class Estimate:
         self, rows: Rows, objective: Contrast | LeastSquares, solution: Solution, noise: Noise
     ) -> "Estimate":
         """Allow for rare large gains that the rows of a region may have missed."""
-        sums = rows.sum(partial(_modelled_meat, objective, solution.coef, noise))
-        meat, second, fourth, unexplained, total = sums
+        sums = _modelled_meat(objective, solution.coef, noise, rows.sample)
+        scale = rows.n / len(rows.sample["position"])
+        meat, second, fourth, unexplained, total = (scale * x for x in sums)
         if isinstance(objective, LeastSquares) and total:
             meat = meat * min(1, unexplained / total)
         inverse = invert(solution.hessian)
@@ -102,8 +102,8 @@ def _flat(rows: Rows, objective: Objective, solution: Solution, meat: Array) -> 
     spreads, axes = np.linalg.eigh(meat)
     exact = axes[:, spreads <= 1e-12 * rows.n * np.mean(first**2)]
     if solution.penalty is not None:
-        # A penalty holds every direction but the level, which runs off if all the rows agree.
-        return axes if solution.flat.size or exact.size == axes.size else axes[:, :0]
+        every = np.eye(len(solution.coef))
+        return every if solution.flat.size or exact.size else every[:, :0]
     flat = np.hstack([solution.flat, exact])
     if not flat.size:
         return flat
@@ -112,14 +112,16 @@ def _flat(rows: Rows, objective: Objective, solution: Solution, meat: Array) -> 
 
 
 def _sandwich(
-    objective: Objective, coef: Array, inverse: Array, leverage: bool, block: Block
+    objective: Objective, solution: Solution, inverse: Array, leverage: bool, block: Block
 ) -> Sums:
     """The squares of the units' pulls on the coefficients, and of their plain scores."""
     design = block["design"]
-    _, first, second = objective(block, design @ coef)
+    _, first, second = objective(block, design @ solution.coef)
     reach = (inverse @ design.T).T
     slopes = _inflate(block, reach, first, second) if leverage else first
-    shifts, scores = by_unit(block, (reach.T * slopes).T), by_unit(block, (design.T * first).T)
+    # A penalty holds every direction but the level, so only that one can be fitted exactly.
+    free = design if solution.penalty is None else design[:, :1]
+    shifts, scores = by_unit(block, (reach.T * slopes).T), by_unit(block, (free.T * first).T)
     return shifts.T @ shifts, scores.T @ scores
 
 
@@ -129,7 +131,7 @@ def _modelled_meat(
     """The meat with its moments, and the squared slopes at the fit and at its intercept alone."""
     design = block["design"]
     g = design @ coef
-    second, fourth = noise.moments(block, _GAIN * objective.sensitivity(block, g))
+    second, fourth = noise.moments(block, np.outer([-1, 1], objective.sensitivity(block, g)))
     slopes = (objective(block, at)[1] for at in (g, design[:, 0] * coef[0]))
     return weighted_gram(design, second), second.sum(), fourth.sum(), *(x @ x for x in slopes)
 

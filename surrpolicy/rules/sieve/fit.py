@@ -19,11 +19,15 @@ from surrpolicy.rules.sieve.objectives import Contrast, LeastSquares
 from surrpolicy.rules.sieve.rule import SieveRule
 from surrpolicy.rules.sieve.tuning import Expansion, bolder, spread_of_gains
 
+# The error left by such a step is far below what the choice of penalty moves.
+_NEAR = 1e-5
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Minimum:
-    """An objective's minimum. Under tuning, ``bold`` is the one that is shrunk much less."""
+    """An objective's minimum on rows with their design. ``bold`` is shrunk much less, if tuned."""
 
+    rows: Rows
     objective: Objective
     solution: Solution
     bold: Solution
@@ -63,7 +67,7 @@ class SieveFit(Fit):
     def effect(self) -> Minimum:
         """Least squares of the gain on the sieve."""
         objective = LeastSquares(spread=getattr(self.minimum.objective, "spread", None))
-        return _minimum(replace(self.task, budget=None), self._rows(), self.design, objective)
+        return _minimum(replace(self.task, budget=None), self.minimum.rows, self.design, objective)
 
     @property
     def effects(self) -> SieveRule:
@@ -73,7 +77,7 @@ class SieveFit(Fit):
     @single_threaded_blas
     def refit(self, learner: Learner, task: Task, plan: Plan) -> Refits:
         """One step on each training set."""
-        rows, minimum = self._rows(), self.minimum
+        rows, minimum = self.minimum.rows, self.minimum
         objective, solution = minimum.objective, minimum.solution
         # Where the rows are separated, a step from the fit would keep what was left out.
         points = [0 * solution.coef] if solution.flat.size else [0 * solution.coef, solution.coef]
@@ -89,15 +93,12 @@ class SieveFit(Fit):
     @single_threaded_blas
     def rank(self, learner: Learner, task: Task, plan: Plan) -> Refits:
         """Smoothed least squares, since the size of ``g`` mixes the gain with its noise."""
-        rows, objective = self._rows(), LeastSquares()
+        rows, objective = self.minimum.rows, LeastSquares()
         zero = np.zeros(len(self.design.whitening))
         level = Expansion.of(rows, objective, zero, None)
         zero[0] = level.linear[0] / level.hessian[0, 0]
         expansion = Expansion.of(rows, objective, zero, self.design.roughness())
         return refit.as_refits(self.design, refit.step_from(rows, objective, [expansion], plan))
-
-    def _rows(self) -> Rows:
-        return self.task.rows.derive(self.design, store=False)
 
 
 @single_threaded_blas
@@ -116,7 +117,8 @@ def _minimum(task: Task, rows: Rows, design: Design, objective: Contrast | Least
         # The second tuning sees the loss's true curvature, and the noise about a cautious fit.
         second = Expansion.of(rows, objective, first.coef, roughness)
         expansions, penalty, start = (first, second), second.penalty(), second.coef
-    solution = bold = minimise(rows, objective, penalty=penalty, start=start)
+    near = 0.0 if roughness is None else _NEAR
+    solution = bold = minimise(rows, objective, penalty=penalty, start=start, near=near)
     if task.budget is not None and isinstance(objective, Contrast):
         objective, solution = meet_budget(rows, objective, solution, task.budget)
         bold = solution
@@ -135,6 +137,7 @@ def _minimum(task: Task, rows: Rows, design: Design, objective: Contrast | Least
         repricing = Repricing.of(rows, objective, bold)
         estimate = estimate.widened(repricing.excess(estimate.covariance, rows, bold.coef))
     return Minimum(
+        rows=rows,
         objective=objective,
         solution=solution,
         bold=bold,
