@@ -130,6 +130,8 @@ class Builder:
             return args[0]
         if not any(map(_varies, (*args, *options.values()))):
             return _folded(function, *args, **options)
+        if function is np.reciprocal and len(args) == 1:
+            return Call("divide", (1.0, *args))  # NumPy's would round a whole number's to 0.
         if isinstance(function, np.ufunc) or hasattr(function, "__patsy_stateful_transform__"):
             args = tuple(map(_counted, args))
         name = next((name for known, name in FUNCTIONS.items() if known is function), None)

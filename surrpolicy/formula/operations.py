@@ -124,5 +124,6 @@ METHODS = {
     **dict(zip(("eq", "ne", "lt", "le", "gt", "ge"), _COMPARISONS.split(), strict=True)),
     **{name: name for name in ("isin", "isna", "notna", "fillna", "abs", "clip", "round")},
     **{name: name for name in OPERATIONS if name.startswith("str.")},
-    **{"isnull": "isna", "notnull": "notna"},
+    **{"isnull": "isna", "notnull": "notna", "add": "add", "sub": "subtract", "mul": "multiply"},
+    **{"div": "divide", "floordiv": "floor_divide", "mod": "mod", "pow": "power"},
 }

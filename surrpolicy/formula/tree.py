@@ -51,7 +51,7 @@ class Column:
         floats = values.astype(float)
         if self.kind == "bool" and np.isin(floats, (0, 1)).all():
             return pd.Series(floats == 1)
-        if self.kind == "int" and (floats % 1 == 0).all():
+        if self.kind == "int" and (fill or 0) % 1 == 0 and (floats % 1 == 0).all():
             small = (np.abs(floats) < EXACT).all()
             return pd.Series(floats.astype(np.int64) if small else list(map(int, values)))
         return pd.Series(floats)

@@ -35,6 +35,8 @@ CONDITIONS = {
     "zip ** 5 > 1.06e20": DATA.kids > 1,
     "(kids + 1) ** -1 < 0.4": DATA.kids > 1,
     "dose.astype(str) == '0.1'": DATA.kids == 1,
+    "np.reciprocal(kids + 1) > 0.4": DATA.kids < 2,
+    "zip.pow(5) > 1.06e20": DATA.kids > 1,
     "old + odd == 2": DATA.kids == 3,
     "level >= 'mid'": DATA.level >= "mid",
     "level.between('low', 'mid')": DATA.level != "high",

@@ -95,3 +95,9 @@ def test_a_few_clusters_may_fall_apart_by_chance():
     village = np.arange(1000) // 100
     data = experiment(1000).assign(a=village < 5, village=village, size=1.5 * village)
     assert policy("y ~ a | x1 | size", data, propensity=0.5, cluster="village").exog_names
+
+
+def test_the_clusters_that_were_assigned_are_no_copy_of_the_treatment():
+    village = np.arange(1200) // 40
+    data = experiment(1200).assign(a=village % 2, village=village)
+    assert policy("y ~ a | x1 | C(village)", data, propensity=0.5, cluster="village").exog_names

@@ -87,7 +87,7 @@ def test_the_callers_scalars_are_saved_by_value(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "term", ["mine(edu)", "bs(edu, df=4)", "edu.pow(3)", "np.arctan(edu)", "abs(edu)"]
+    "term", ["mine(edu)", "bs(edu, df=4)", "edu.where(w > 1, 0)", "np.arctan(edu)", "abs(edu)"]
 )
 def test_other_transforms_are_refused_on_saving(term, tmp_path):
     mine = abs = lambda x: x * x  # noqa: F841

@@ -139,3 +139,19 @@ def outcome(tmp_path, seed):
 
 def test_any_altered_file_gives_a_rule_or_a_policy_error(tmp_path):
     assert {outcome(tmp_path, seed) for seed in range(300)} == {"refused", "used"}
+
+
+EDU = {"column": "edu"}
+
+
+@pytest.mark.parametrize(
+    ("tree", "edu", "meant"),
+    [
+        ({"op": "add", "args": [EDU, EDU]}, [True, False] * 2, [2, 0] * 2),
+        ({"op": "mod", "args": [EDU, 2.0]}, [10**17 + 1] * 4, [0] * 4),
+        ({"op": "clip", "args": [EDU, 16.0, 9.0]}, [7, 12, 16, 25], [9] * 4),
+    ],
+)
+def test_format_1_reads_columns_as_floats_and_computes_as_numpy_does(tmp_path, tree, edu, meant):
+    found = load(tmp_path, with_value(tree)).predict(PEOPLE.assign(edu=edu))
+    np.testing.assert_array_equal(found, load_rule(FORMAT_1).predict(PEOPLE.assign(edu=meant)))
