@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from pages import write_table
 from scipy.special import expit
 from sklearn.tree import DecisionTreeClassifier
 
@@ -76,10 +77,6 @@ def check(design: Design, n: int, rng: np.random.Generator) -> dict[str, float]:
         lower, upper = res.value_ci(relative_to=name)
         found[f"covers {name}"] = lower <= value - design.value(name) <= upper
         found[f"rejects {name}"] = test.pvalue < 0.05
-    # The same held-out decisions, with the variance that would suit a fixed rule.
-    plain = res.value_ci(rule=res.held_out_treated, relative_to="random")
-    found["plain covers random"] = plain.lower <= value - design.value("random") <= plain.upper
-    found["plain rejects random"] = plain.test().frame.loc["right", "pvalue"] < 0.05
     return found
 
 
@@ -87,9 +84,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--replications", type=int, default=400)
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--cells", nargs="+", choices=CELLS, default=list(CELLS), metavar="NAME")
     options = parser.parse_args()
-    for name in options.cells:
+    lines = []
+    for name in CELLS:
         n, study, keywords = CELLS[name]
         design = Design(
             name=name,
@@ -102,8 +99,12 @@ def main() -> None:
         found = simulate(
             design, n, check, replications=options.replications, n_jobs=options.jobs, progress=False
         )
-        rates = ", ".join(f"{row.measure} {row.estimate:.3f}" for row in found.itertuples())
-        print(f"{name} (n={n}, p={study.p}): {rates}", flush=True)
+        rates = found.set_index("measure")["estimate"]
+        cells = {"Design": name.capitalize(), "n": str(n), "p": str(study.p)}
+        cells["Lowest coverage"] = f"{rates.filter(like='covers').min():.3f}"
+        cells["Most rejections"] = f"{rates.filter(like='rejects').max():.3f}"
+        lines.append(cells)
+    write_table("high-dimensions.md", "coverage", lines)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from typing import Literal
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from pages import write_table
 from paper_published import BENCHMARKS, COSTS, SIDES, SIEVES, TABLE_4, TABLE_5
 from scipy.stats import norm
 
@@ -158,10 +159,11 @@ def main() -> None:
             fits, data, arguments.out / "paper-figure-3.png"
         ).round(3),
         f"The paper's method over {len(SEEDS)} seeds": over_seeds(data, "paper"),
-        f"The default method over {len(SEEDS)} seeds": over_seeds(data, "calibrated"),
     }
     for title, table in sections.items():
         print(f"{title}\n{table.to_string(na_rep='')}\n")
+    default = over_seeds(data, "calibrated").rename(index=str.capitalize).rename_axis("Figure")
+    write_table("replication.md", "default method", default.reset_index().to_dict("records"))
     print(f"One random assignment's gain has s.d. {coin_toss_sd(fits[0, 3]):.0f} about its mean.")
     print(f"The LaTeX tables and the figure are in {arguments.out}.")
 

@@ -45,7 +45,8 @@ class Process:
         """The band. Its null is 0 everywhere, at most 0 (``lower``) or at least 0 (``upper``)."""
         exists = self.se > 0
         pointwise = critical_value(alpha / 2 if side == "two-sided" else alpha, self.dof)
-        critical = pvalue = np.nan
+        critical = pointwise if (self.se == 0).all() else np.nan
+        pvalue = np.nan
         if exists.any():
             draws = self._suprema(exists, side, max(DRAWS, round(100 / alpha)), rng)
             critical = max(float(np.quantile(draws, 1 - alpha)), pointwise)
@@ -70,7 +71,9 @@ class Process:
         # The symmetric root is unique, so the draws do not hang on the eigenvectors' signs.
         root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
         loadings = self.design[exists] @ root
-        loadings /= np.linalg.norm(loadings, axis=1, keepdims=True)
+        # A point whose error comes from the floor alone gets the pointwise critical value.
+        lengths = np.linalg.norm(loadings, axis=1, keepdims=True)
+        loadings /= np.where(lengths > 0, lengths, 1)
         noise = rng.standard_normal((len(root), count))
         highest, lowest = np.full(count, -np.inf), np.full(count, np.inf)
         for start in range(0, len(loadings), _POINTS_AT_ONCE):

@@ -251,11 +251,10 @@ class PolicyResults(RuleResults):
 
     def _vetted(self, given: Given) -> tuple[Rows, Candidate]:
         """A copy of this fit's decisions is judged as the fit is, on held-out rows."""
-        varies = 0 < self.share_treated < 1
-        if (given.seen or (given.seen is None and varies)) and given.copies(
-            self._candidate.actions
-        ):
-            return given.rows, self._own[1]
+        own, varies = self._own[1], 0 < self.share_treated < 1
+        suspect = varies if given.seen is None else given.seen
+        if suspect and any(map(given.copies, (self._candidate.actions, own.in_round(0)))):
+            return given.rows, own
         return given.rows, given.independent(_PASS_THE_FIT)
 
     def _details(self, alpha: float) -> Details:

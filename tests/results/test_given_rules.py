@@ -33,6 +33,7 @@ def test_a_fits_own_decisions_are_judged_held_out_in_any_form(res, tmp_path):
     res.rule.save(tmp_path / "rule.json")
     own, decisions = res.value_ci(relative_to="nobody"), res.decide(DATA)
     forms = [res, res.rule, load_rule(tmp_path / "rule.json"), res.rule.acts, res.decide]
+    forms.append(res.held_out_treated)
     for form in [*forms, decisions, decisions == 1, decisions.to_numpy(), decisions.tolist()]:
         assert tuple(res.value_ci(relative_to="nobody", rule=form)) == tuple(own)
     assert own.lower < 0 < own.estimate - 1.5 * own.se

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from surrpolicy import cost_sensitive, policy
+from surrpolicy import SeparationWarning, cost_sensitive, policy
 from surrpolicy.simulation import treatment_design
 from tests.oracles import experiment, gains
 
@@ -58,3 +58,10 @@ def test_the_band_covers_with_twice_as_many_rare_events():
     design = treatment_design("none", outcome="binary", treated=0.15)
     frames = [design.fit(design.sample(1000, seed)).gain_curve().frame for seed in range(80)]
     assert np.mean([((f["lower"] <= 0) & (f["upper"] >= 0)).all() for f in frames]) > 0.9
+
+
+def test_gains_without_any_noise_have_a_band_of_no_width():
+    data = savings(40, 0, 0).assign(loss=1.0)
+    with pytest.warns(SeparationWarning):
+        frame = cost_sensitive("free + loss ~ x", data).fit().gain_curve().frame
+    np.testing.assert_allclose(frame[["lower", "upper"]].T, [frame["share"]] * 2, atol=1e-7)

@@ -53,7 +53,7 @@ def test_the_jtpa_tables_hold_the_papers_method(command, tmp_path):
     names = {"y": "earnings", "a": "D", "earn": "prevearn"}
     data = datasets.job_training().head(1500).rename(columns=names)
     data.to_csv(tmp_path / "jtpa.csv", index=False)
-    command("paper_jtpa", tmp_path / "jtpa.csv", SEEDS=[0])
+    command("paper_jtpa", tmp_path / "jtpa.csv", SEEDS=[0], write_table=print)
     fit = policy("earnings ~ D | edu + prevearn", data, cost=774).fit(method="paper")
     gain = fit.value_ci(relative_to="nobody").estimate
     assert f"{gain:,.0f}" in (tmp_path / "jtpa-tables.tex").read_text()
