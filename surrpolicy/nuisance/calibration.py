@@ -47,11 +47,11 @@ class Calibration:
         scores = by_unit(sample, weight * (treated - flat) * index)
         # Rare arms show their noise in few units, so the binomial variance is a floor.
         noise = max(scores @ scores, (weight * index) ** 2 @ (flat * (1 - flat)))
-        trust = max(0.0, 1 - _NOISE * noise / max(scores.sum() ** 2, 1e-300)) if noise else 0.0
+        share = trust(scores.sum(), float(noise))
         level = 0.0 if STRATUM in sample else np.log(flat[0] / (1 - flat[0]))
         return cls(
-            intercept=level + trust * (coef[0] - level),
-            slopes=trust * coef[1:] / scale,
+            intercept=level + share * (coef[0] - level),
+            slopes=share * coef[1:] / scale,
             centres=centres,
         )
 
@@ -61,6 +61,11 @@ class Calibration:
 
         shift = self.intercept - (self.centres @ self.slopes)[block.get(STRATUM, 0)]
         return expit(indices @ self.slopes + (shift + block.get(STRATUM_ODDS, 0)))
+
+
+def trust(total: float, variance: float) -> float:
+    """The share of an estimate to keep: none if it could be noise, and nearly all if it cannot."""
+    return float(1 - _NOISE * variance / total**2) if total**2 > _NOISE * variance > 0 else 0.0
 
 
 def logit(sample: Block, design: Array, precisions: Array) -> Array:

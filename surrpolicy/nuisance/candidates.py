@@ -6,6 +6,7 @@
 from collections.abc import Sequence
 from itertools import combinations_with_replacement, groupby, product
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ _SHORTLIST = 30
 _MOST_FOR_ALL_TRIPLES = 25
 
 
-def normal_score(chi_square: Array, dof: Array) -> Array:
+def normal_score(chi_square: Array, dof: Any) -> Array:
     """A chi-square statistic as a standard normal one, by Wilson and Hilferty's cube root."""
     dof = np.maximum(dof, 1)
     return (np.cbrt(chi_square / dof) - 1 + 2 / (9 * dof)) * np.sqrt(4.5 * dof)
@@ -98,6 +99,7 @@ class Cuts:
             np.where(usable, count.sum() / np.maximum(variance, 1e-9), 0) / count.sum()
         )
         self._below = below
+        self.ranks = (share.cumsum() - share / 2)[self._index]
         # Neighbouring cuts are so alike that many values make only a few separate tests.
         self.tries = int(min(len(values) - 2, _SHORTLIST)) if len(values) > 2 else 0
 

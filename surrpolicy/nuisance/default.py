@@ -8,14 +8,13 @@ import numpy as np
 
 from surrpolicy.core.rows import Array, Block, Rows, weights
 from surrpolicy.core.threads import single_threaded_blas
-from surrpolicy.nuisance.candidates import Candidate
 from surrpolicy.nuisance.capacity import affordable, check_capacity
 from surrpolicy.nuisance.features import MOST_FEATURES, Features
 from surrpolicy.nuisance.folds import Folds
 from surrpolicy.nuisance.learner import ASSIGNMENT, Learned, Task, units_by_arm
 from surrpolicy.nuisance.penalised import Training, fit_penalised
 from surrpolicy.nuisance.sample import learning_sample
-from surrpolicy.nuisance.search import search
+from surrpolicy.nuisance.search import Found, search
 from surrpolicy.nuisance.stack import Split, Stack, Trees
 from surrpolicy.nuisance.strata import STRATUM, absorbed, level_means
 
@@ -37,10 +36,15 @@ class DefaultLearner:
         if outcomes and not task.randomised:
             check_capacity(linear, sample)
         factors = [term[0] for term in linear.terms]
-        found = search(_without_strata(sample, outcomes, linear), factors, task.targets)
+        found = search(
+            _without_strata(sample, outcomes, linear),
+            factors,
+            task.targets,
+            confounded=not task.randomised,
+        )
         features = replace(linear, terms=[*linear.terms, *found.terms])
         sample = _without_strata(sample, outcomes, features)
-        rough = {target: needs for target, needs in found.needed.items() if len(needs) >= _ROUGH}
+        rough = _rough(found)
         if STRATUM in sample:
             rough.pop(ASSIGNMENT, None)  # Trees cannot compare within strata.
         training = Training(
@@ -55,7 +59,9 @@ class DefaultLearner:
             _fit_split(replace(training, folds=folds), features, sample, task.targets, rough)
             for folds in _more_splits(task.splits, count)
         ]
-        stack = Stack(features=features, splits=splits).mixed(sample)
+        share = np.average(sample[ASSIGNMENT], weights=weights(sample))
+        stack = Stack(features=features, splits=splits, log_odds=np.log(share / (1 - share)))
+        stack = stack.mixed(sample, found.keys)
         names = {target: stack.name(target, len(found.terms)) for target in task.targets}
         return Learned(predict=stack, models=names)
 
@@ -65,6 +71,18 @@ def _without_strata(sample: Block, outcomes: Sequence[str], features: Features) 
         return sample
     design = features.dense(sample)
     return {**sample, **{target: absorbed(sample, target, design) for target in outcomes}}
+
+
+def _rough(found: Found) -> dict[str, tuple[list[str], int]]:
+    """For each target that gets trees, their inputs and their number."""
+    plans = {}
+    for target, needs in found.needed.items():
+        if found.uneven:
+            plans[target] = list(found.keys), _MOST_TREES
+        elif len(needs) >= _ROUGH:
+            keys = sorted({factor.key for terms in needs for term in terms for factor in term})
+            plans[target] = keys, min(_TREES_PER_TERM * len(needs), _MOST_TREES)
+    return plans
 
 
 def _split_count(terms: int, units: int) -> int:
@@ -83,7 +101,7 @@ def _fit_split(
     features: Features,
     sample: Block,
     targets: Sequence[str],
-    rough: Mapping[str, Sequence[Candidate]],
+    rough: Mapping[str, tuple[list[str], int]],
 ) -> Split:
     if STRATUM in sample and ASSIGNMENT in targets:
         coef = fit_penalised(training, [target for target in targets if target != ASSIGNMENT])
@@ -91,11 +109,9 @@ def _fit_split(
     else:
         coef = fit_penalised(training, targets)
     trees = {}
-    for target, needs in rough.items():
+    for target, (inputs, count) in rough.items():
         matrix, fold = features(sample), training.folds.fold(sample)
         linear = np.array([matrix @ own.T for own in np.swapaxes(coef[target], 0, 1)])
-        inputs = sorted({factor.key for terms in needs for term in terms for factor in term})
-        count = min(_TREES_PER_TERM * len(needs), _MOST_TREES)
         trees[target] = Trees.fit(sample, target, fold, linear, inputs, count)
     return Split(folds=training.folds, coef=coef, trees=trees)
 

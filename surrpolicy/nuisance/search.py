@@ -6,7 +6,7 @@ Belloni, Chernozhukov and Hansen (2014). It has no seed.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, compress
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from surrpolicy.core.rows import Array, Block, by_unit, take, weights
 from surrpolicy.nuisance.candidates import Candidate, Cuts, normal_score, products
 from surrpolicy.nuisance.features import Factor, Term, evaluate
+from surrpolicy.nuisance.grids import ranked, uneven
 from surrpolicy.nuisance.learner import ASSIGNMENT, in_arms, units_by_arm
 
 _ROUNDS = 6
@@ -21,26 +22,39 @@ _MOST_FOUND = 80
 _UNITS_PER_FOUND = 10
 _MOST_SEARCHED = 100
 _ROUNDING = 1e-7
+_FITTED = "fitted"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Found:
-    """The terms found, and for each target the candidates that it needs by itself."""
+    """The terms found, and for each target the candidates that it needs by itself.
+
+    ``uneven`` says that the residuals still have a pattern. ``keys`` are the covariates that are
+    not merely linear, the least well described first.
+    """
 
     terms: list[Term]
     needed: dict[str, list[Candidate]]
+    uneven: bool = False
+    keys: Sequence[str] = ()
 
 
-def search(sample: Block, linear: Sequence[Factor], targets: Sequence[str]) -> Found:
+def search(
+    sample: Block, linear: Sequence[Factor], targets: Sequence[str], *, confounded: bool
+) -> Found:
     """Terms whose evidence stands out among all that were tried, in rounds until none does."""
     found = Found(terms=[], needed={target: [] for target in targets})
     room = min(_MOST_FOUND, min(units_by_arm(sample)) // _UNITS_PER_FOUND)
-    if linear and room:
-        state = _Search(sample, _leading(sample, linear, targets), found, room)
-        for _ in range(_ROUNDS):
-            if not state.advance():
-                break
-    return found
+    if not (linear and room):
+        return found
+    state = _Search(sample, _leading(sample, linear, targets), found, room)
+    for _ in range(_ROUNDS):
+        if not state.advance():
+            break
+    # What is left can bias the scores only where the propensity is estimated.
+    left = state.uneven() if confounded else []
+    keys = dict.fromkeys([*left, *(factor.key for term in found.terms for factor in term)])
+    return replace(found, uneven=bool(left), keys=[key for key in keys if key != _FITTED])
 
 
 class _Regression:
@@ -50,7 +64,7 @@ class _Regression:
     """
 
     def __init__(self, target: str, sample: Block, among: Array, design: Array) -> None:
-        self.target, self._among, self._weighted = target, among, "weight" in sample
+        self.target, self.among, self._weighted = target, among, "weight" in sample
         self._units = take({k: sample[k] for k in ("position", "cluster") if k in sample}, among)
         self._root = np.sqrt(weights(sample)[among])
         self._basis = np.empty((0, len(among)))
@@ -62,7 +76,7 @@ class _Regression:
         """The weighted residuals among all ``n`` rows, with a sum of squares near 1."""
         scores = np.zeros(n)
         scale = np.sqrt(self.variance * (self._root @ self._root))
-        scores[self._among] = self.residual * self._root / scale
+        scores[self.among] = self.residual * self._root / scale
         return scores
 
     def squares(self, columns: Array) -> Array:
@@ -86,12 +100,12 @@ class _Regression:
         axes = _orthonormal(apart)
         self._basis = np.vstack([self._basis, axes])
         self.residual = self._left = self._left - (axes @ self._left) @ axes
+        self.fitted = fitted = (self._response - self._left) / self._root
         if self.target == ASSIGNMENT:
             # A probability bends as a function of its index, which is no sign of a missing term.
-            fitted = (self._response - self._left) / self._root
             bends = _orthonormal(self.apart(np.array([fitted**2, fitted**2 * fitted])))
             self.residual = self._left - (bends @ self._left) @ bends
-        spare = max(len(self._among) - len(self._basis), 1)
+        spare = max(len(self.among) - len(self._basis), 1)
         least = _ROUNDING * (self._response @ self._response) + 1e-200
         self.variance = max(self.residual @ self.residual, least) / spare
 
@@ -101,7 +115,7 @@ class _Regression:
         return np.maximum(robust / (_sums_of_squares(apart) + 1e-100), self.variance)
 
     def _own(self, columns: Array) -> Array:
-        columns = columns.take(self._among, axis=1)
+        columns = columns.take(self.among, axis=1)
         return columns * self._root if self._weighted else columns
 
 
@@ -124,7 +138,7 @@ class _Search:
 
     def advance(self) -> bool:
         """One round, and whether it found anything."""
-        scores = np.array([fit.scores(len(self._sample["position"])) for fit in self._fits])
+        scores = self._scores()
         candidates, tried = products(
             self._factors, self._accepted, scores, self._sample, self._known
         )
@@ -134,6 +148,24 @@ class _Search:
         # Curvature may be spread too thin for any one product to show.
         pairs = combinations_with_replacement([cut.line for cut in self._cuts], 2)
         return len(self._cuts) > 2 and self._choose([self._new(pairs)], bar)
+
+    def uneven(self) -> list[str]:
+        """The covariates along which the residuals are not level."""
+        terms = [*self._found.terms, *((factor,) for factor in self._factors)]
+        keys = dict.fromkeys(factor.key for term in terms for factor in term)
+        known = {cut.line.key: cut.ranks for cut in self._cuts}
+        ranks = {key: known[key] if key in known else ranked(self._sample[key]) for key in keys}
+        scores = self._scores()
+        left = uneven(ranks, scores)
+        for fit, own in zip(self._fits, scores, strict=True):
+            if fit.target != ASSIGNMENT:
+                # An outcome that levels off, as a probability does, bends along its own index.
+                index = np.tanh(fit.fitted / (fit.fitted.std() or 1)) * 0.499 + 0.5
+                left += uneven({_FITTED: index}, own[None, fit.among])
+        return left
+
+    def _scores(self) -> Array:
+        return np.array([fit.scores(len(self._sample["position"])) for fit in self._fits])
 
     def _new(self, terms: Iterable[Term]) -> Candidate:
         present = set(self._found.terms)

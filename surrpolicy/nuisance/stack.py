@@ -11,6 +11,7 @@ from surrpolicy.nuisance.calibration import Calibration
 from surrpolicy.nuisance.features import Features
 from surrpolicy.nuisance.folds import Folds
 from surrpolicy.nuisance.learner import ASSIGNMENT, arm_of, expected, own_arm, with_control
+from surrpolicy.nuisance.local import LocalMeans
 from surrpolicy.nuisance.penalised import out_of_fold
 
 
@@ -55,43 +56,72 @@ class Split:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Stack:
-    """The step that predicts every target. ``shares`` weigh the outcomes' stages."""
+    """The step that predicts every target.
+
+    ``log_odds`` are those of the share treated, and ``shares`` weigh the outcomes' stages.
+    """
 
     features: Features
     splits: Sequence[Split]
+    log_odds: float
     shares: Mapping[str, Array] = field(default_factory=dict)
     calibration: Calibration | None = None
+    local: Mapping[str, LocalMeans] = field(default_factory=dict)
 
     def __call__(self, block: Block) -> Block:
-        stages = self._stages(block)
-        predictions = {
-            expected(target): np.einsum("s,snk->nk", shares, stages[target], order="F")
-            for target, shares in self.shares.items()
-        }
-        if self.calibration is not None:
-            chance = self.calibration(block, stages[ASSIGNMENT][..., 0].T)
-            predictions[expected(ASSIGNMENT)] = with_control(chance)
-        return predictions
+        return self._predict(block, self._stages(block))
 
-    def mixed(self, sample: Block) -> "Stack":
-        """The stack with each stage weighted by what it does for held-out rows."""
-        stages, calibration = self._stages(sample), None
-        if ASSIGNMENT in stages:
-            calibration = Calibration.fit(sample, stages.pop(ASSIGNMENT)[..., 0].T)
-        shares = {target: _shares(sample, target, parts) for target, parts in stages.items()}
-        return replace(self, shares=shares, calibration=calibration)
+    def mixed(self, sample: Block, keys: Sequence[str]) -> "Stack":
+        """The stack with each stage weighted by what it does for held-out rows.
+
+        The outcomes are then corrected for confounding that remains along the ``keys``.
+        """
+        stages = self._stages(sample)
+        shares = {t: _shares(sample, t, parts) for t, parts in stages.items() if t != ASSIGNMENT}
+        if ASSIGNMENT not in stages:
+            return replace(self, shares=shares)
+        calibration = Calibration.fit(sample, self._indices(stages))
+        stack = replace(self, shares=shares, calibration=calibration)
+        if len(keys) < 2:
+            return stack
+        predicted, local = stack._predict(sample, stages), {}
+        surprise = sample[ASSIGNMENT] - predicted[expected(ASSIGNMENT)][:, 1]
+        for target in shares:
+            residual = sample[target] - own_arm(sample, predicted[expected(target)])
+            if means := LocalMeans.fit(sample, keys, self.splits[0].folds, residual, surprise):
+                local[target] = means
+        return replace(stack, local=local)
 
     def name(self, target: str, added: int) -> str:
         """A target's model in words."""
         if self.calibration is not None and target == ASSIGNMENT:
-            name, shares = "Lasso logit", self.calibration.slopes
-            if not shares.any():
+            name, shares = "Lasso logit", self.calibration.slopes[1:]
+            if not self.calibration.slopes.any():
                 return "the share treated"
         else:
             name, shares = "linear", self.shares[target]
         if added:
             name += f" with {added} added {'term' if added == 1 else 'terms'}"
-        return f"{name} and boosted trees" if shares[1:].any() else name
+        if shares[1:].any():
+            name += " and boosted trees"
+        return f"{name}, corrected by neighbours" if target in self.local else name
+
+    def _predict(self, block: Block, stages: Mapping[str, Array]) -> Block:
+        predictions = {}
+        for target, shares in self.shares.items():
+            means = np.einsum("s,snk->nk", shares, stages[target], order="F")
+            if target in self.local:
+                means += self.local[target](block)[:, None]
+            predictions[expected(target)] = means
+        if self.calibration is not None:
+            chance = self.calibration(block, self._indices(stages))
+            predictions[expected(ASSIGNMENT)] = with_control(chance)
+        return predictions
+
+    def _indices(self, stages: Mapping[str, Array]) -> Array:
+        """A bounded copy of the linear log odds, which lets the tails level off, and each stage."""
+        log_odds = stages[ASSIGNMENT][..., 0]
+        return np.vstack([np.tanh((log_odds[0] - self.log_odds) / 2), log_odds]).T
 
     def _stages(self, block: Block) -> dict[str, Array]:
         """For each target, the ``(stages, n, arms)`` predictions of the Lasso and the trees."""

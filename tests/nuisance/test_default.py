@@ -21,6 +21,7 @@ SHAPES = {
     "two thresholds": lambda d: 1.0 * ((d.x1 > 0) & (d.x2 < 0)),
     "triple": lambda d: np.clip(d.x1 * d.x2 * d.x3, -2, 2),
     "slope by group": lambda d: (d.group % 3 - 1) * d.x1,
+    "chequers": lambda d: np.sign(np.sin(3 * d.x1) * d.x2),
     "wave": lambda d: np.sin(2 * d.x1 + 2 * d.x2),
 }
 
@@ -34,11 +35,22 @@ def confounded(shape, n, strength=0.7, seed=0):
     return data, pull, expit(pull)
 
 
-@pytest.mark.parametrize("shape", ["threshold", "kink", "two thresholds", "slope by group"])
+@pytest.mark.parametrize(
+    "shape", ["threshold", "kink", "two thresholds", "triple", "slope by group"]
+)
 def test_the_estimate_is_that_of_the_true_nuisances(shape):
     data, *truth = confounded(shape, 4000)
     assert abs(oracle_gap(scored(FORMULA, data), data, *truth)) < 1
     assert oracle_gap(policy(FORMULA, data, k="linear").fit("paper"), data, *truth) > 4
+
+
+@pytest.mark.parametrize(("shape", "left"), [("wave", 0.06), ("chequers", 0.1)])
+def test_a_shape_that_no_term_describes_is_nearly_removed(shape, left):
+    data, *truth = confounded(shape, 4000)
+    linear = policy(FORMULA, data, k="linear").fit("paper")
+    assert abs(oracle_gap(scored(FORMULA, data), data, *truth)) < left * oracle_gap(
+        linear, data, *truth
+    )
 
 
 def test_a_confounder_too_faint_for_either_model_alone_is_found_by_both():
