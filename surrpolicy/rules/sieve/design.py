@@ -1,6 +1,5 @@
 """Choosing the sieve from ``k`` and ``interactions``, and making its columns orthonormal."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -187,15 +186,16 @@ def _rich_sieve(
     most = min(_AUTO_TERMS, capacity[0] // 2)
     sizes = [size for size in range(1, order + 1) if size == 1 or comb(len(axes), size) <= most]
     groups = spelled | {g for size in sizes for g in combinations(range(len(axes)), size)}
-    sieve, layers = Sieve(axes=axes, products=[]), defaultdict(set)
-    for group in (g for g in groups if prod(axes[i].width for i in g) <= MOST_TERMS):
-        for term in _products(axes, group):
-            layers[sieve.degree(term) + len(term) - 1].add(term)
+    groups = {group for group in groups if prod(axes[i].width for i in group) <= MOST_TERMS}
+    sieve = Sieve(axes=axes, products=[])
     # Whole layers only, so that no covariate is favoured by its place in the formula.
     for roughness in range(2, _AUTO_K):
-        if len(terms | layers[roughness]) > most:
+        low = [a if a.variable.levels else replace(a, width=min(a.width, roughness)) for a in axes]
+        near = (term for g in groups if 2 * len(g) - 1 <= roughness for term in _products(low, g))
+        layer = {term for term in near if sieve.degree(term) + len(term) - 1 == roughness}
+        if len(terms | layer) > most:
             break
-        terms |= layers[roughness]
+        terms |= layer
     return _ordered(axes, list(terms))
 
 
