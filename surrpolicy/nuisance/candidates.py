@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations_with_replacement, groupby, product
 from operator import attrgetter
 from typing import Any
@@ -74,14 +75,14 @@ def _times(first: Candidate, second: Candidate) -> Candidate:
 
 
 class Cuts:
-    """A numeric covariate's steps and hinges, at every one of its values."""
+    """The steps and hinges of a line, at every one of its values."""
 
     def __init__(self, line: Factor, sample: Block) -> None:
         self.line = line
         values, self._index, count = np.unique(
-            sample[line.key], return_inverse=True, return_counts=True
+            line.argument(sample), return_inverse=True, return_counts=True
         )
-        self._values, self._x = values, line({line.key: values})
+        self._values, self._x = values, replace(line, of=())({line.key: values})
         share = count / count.sum()
         self._x -= share @ self._x
         # Each cut's step and hinge lie below it. Their variances are those left by the line.
@@ -103,6 +104,13 @@ class Cuts:
         # Neighbouring cuts are so alike that many values make only a few separate tests.
         self.tries = int(min(len(values) - 2, _SHORTLIST)) if len(values) > 2 else 0
 
+    @classmethod
+    def of_product(cls, term: Term, sample: Block) -> "Cuts":
+        """Those of a product of lines, which may level off or count only by its sign."""
+        values = evaluate([term], sample)[0]
+        key = "*".join(factor.key for factor in term)
+        return cls(Factor(key, "line", values.min(), values.max(), of=term), sample)
+
     @staticmethod
     def best(cuts: Sequence["Cuts"], scores: Array) -> list[Candidate]:
         """The likeliest steps and hinges: at most one of each for a covariate."""
@@ -115,9 +123,10 @@ class Cuts:
         hinges = (steps * np.diff(self._x)).cumsum(axis=1)
         strength = np.array([np.square(x).sum(axis=0) for x in (steps, hinges)]) * self._precision
         step, hinge = strength.argmax(axis=1)
-        key, knot = self.line.key, float(self._values[hinge + 1])
+        line, knot = self.line, float(self._values[hinge + 1])
         middle = float(self._values[step : step + 2].mean())
+        above = round(1 - self._below[step], 6)
         return [
-            (strength[0, step], Factor(key, "step", middle, 0, round(1 - self._below[step], 6))),
-            (strength[1, hinge], Factor(key, "hinge", knot, self.line.high, knot)),
+            (strength[0, step], replace(line, kind="step", low=middle, centre=above)),
+            (strength[1, hinge], replace(line, kind="hinge", low=knot, centre=knot)),
         ]

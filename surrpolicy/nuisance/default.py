@@ -9,7 +9,7 @@ import numpy as np
 from surrpolicy.core.rows import Array, Block, Rows, weights
 from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.nuisance.capacity import affordable, check_capacity
-from surrpolicy.nuisance.features import MOST_FEATURES, Features
+from surrpolicy.nuisance.features import MOST_FEATURES, Features, keys_of
 from surrpolicy.nuisance.folds import Folds
 from surrpolicy.nuisance.learner import ASSIGNMENT, Learned, Task, units_by_arm
 from surrpolicy.nuisance.penalised import Training, fit_penalised
@@ -80,7 +80,7 @@ def _rough(found: Found) -> dict[str, tuple[list[str], int]]:
         if found.uneven:
             plans[target] = list(found.keys), _MOST_TREES
         elif len(needs) >= _ROUGH:
-            keys = sorted({factor.key for terms in needs for term in terms for factor in term})
+            keys = keys_of([term for terms in needs for term in terms])
             plans[target] = keys, min(_TREES_PER_TERM * len(needs), _MOST_TREES)
     return plans
 

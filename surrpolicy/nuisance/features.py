@@ -17,7 +17,7 @@ _MOST_DENSE_LEVELS = 40
 
 @dataclass(frozen=True)
 class Factor:
-    """A function of one covariate, near 0 on average.
+    """A function of one covariate, or else of the product ``of`` some lines.
 
     A line is held within ``low`` to ``high``, and so is a hinge, whose ``low`` is its knot. A step
     is 1 above ``low``, and a dummy is 1 at the level ``low``.
@@ -28,9 +28,14 @@ class Factor:
     low: float
     high: float = 0.0
     centre: float = 0.0
+    of: "Term" = ()
+
+    def argument(self, block: Block) -> Array:
+        """The values that it is a function of."""
+        return evaluate([self.of], block)[0] if self.of else block[self.key]
 
     def __call__(self, block: Block) -> Array:
-        values = block[self.key]
+        values = self.argument(block)
         if self.kind == "dummy":
             return (values == self.low) - self.centre
         if self.kind == "step":
@@ -110,6 +115,12 @@ def evaluate(
                 known[factor] = factor(block)
             row *= known[factor]
     return values
+
+
+def keys_of(terms: Sequence[Term]) -> list[str]:
+    """The covariates that the terms read, in the order in which they first appear."""
+    lines = (line for term in terms for factor in term for line in factor.of or [factor])
+    return list(dict.fromkeys(line.key for line in lines))
 
 
 def inner_range(variable: Variable, rows: Rows) -> tuple[float, float]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from surrpolicy.core.rows import Array, Block, by_unit, take, weights
 from surrpolicy.nuisance.candidates import Candidate, Cuts, normal_score, products
-from surrpolicy.nuisance.features import Factor, Term, evaluate
+from surrpolicy.nuisance.features import Factor, Term, evaluate, keys_of
 from surrpolicy.nuisance.grids import ranked, uneven
 from surrpolicy.nuisance.learner import ASSIGNMENT, in_arms, units_by_arm
 
@@ -53,7 +53,7 @@ def search(
             break
     # What is left can bias the scores only where the propensity is estimated.
     left = state.uneven() if confounded else []
-    keys = dict.fromkeys([*left, *(factor.key for term in found.terms for factor in term)])
+    keys = dict.fromkeys([*left, *keys_of(found.terms)])
     return replace(found, uneven=bool(left), keys=[key for key in keys if key != _FITTED])
 
 
@@ -135,6 +135,7 @@ class _Search:
         ]
         cuts = [Cuts(factor, sample) for factor in factors if factor.kind == "line"]
         self._cuts = [cut for cut in cuts if cut.tries]
+        self._product_cuts: list[Cuts] = []
 
     def advance(self) -> bool:
         """One round, and whether it found anything."""
@@ -142,8 +143,9 @@ class _Search:
         candidates, tried = products(
             self._factors, self._accepted, scores, self._sample, self._known
         )
-        bar = np.sqrt(2 * np.log(1 + tried + sum(cut.tries for cut in self._cuts)))
-        if self._choose([*candidates, *Cuts.best(self._cuts, scores)], bar):
+        cuts = self._cuts + self._product_cuts
+        bar = np.sqrt(2 * np.log(1 + tried + sum(cut.tries for cut in cuts)))
+        if self._choose([*candidates, *Cuts.best(cuts, scores)], bar):
             return True
         # Curvature may be spread too thin for any one product to show.
         pairs = combinations_with_replacement([cut.line for cut in self._cuts], 2)
@@ -151,8 +153,7 @@ class _Search:
 
     def uneven(self) -> list[str]:
         """The covariates along which the residuals are not level."""
-        terms = [*self._found.terms, *((factor,) for factor in self._factors)]
-        keys = dict.fromkeys(factor.key for term in terms for factor in term)
+        keys = keys_of([*self._found.terms, tuple(self._factors)])
         known = {cut.line.key: cut.ranks for cut in self._cuts}
         ranks = {key: known[key] if key in known else ranked(self._sample[key]) for key in keys}
         scores = self._scores()
@@ -215,8 +216,11 @@ class _Search:
     ) -> None:
         self._accepted.append(candidate)
         self._found.terms.extend(self._new(candidate))
-        if len(candidate[0]) == 1:
-            self._factors.append(candidate[0][0])
+        term, *others = candidate
+        if len(term) == 1:
+            self._factors.append(term[0])
+        elif not others and all(f.kind == "line" for f in term) and len(keys_of([term])) > 1:
+            self._product_cuts.append(Cuts.of_product(term, self._sample))
         for target, needed in self._found.needed.items():
             own = [fit.target == target for fit in self._fits]
             if _evidence(squares[own], widths)[index] > bar:
