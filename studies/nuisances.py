@@ -1,9 +1,9 @@
 """How well the default nuisances remove confounding, judged by the average effect.
 
-Usage: python studies/nuisances.py {shapes,designs,controls,acic,seeds} [--runs N] [--only NAME ...]
+Usage: python studies/nuisances.py {shapes,designs,controls,acic,seeds} [--runs N]
 
 ``acic`` and ``seeds`` read the folder named by SURRPOLICY_DATA, which docs/real-studies.md
-describes. ``acic`` also needs DoubleML and LightGBM.
+describes. ``acic`` also needs DoubleML and LightGBM. The tables go into docs/nuisances.md.
 """
 
 import argparse
@@ -19,13 +19,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
+from pages import write_table
+from real_data import NSW, STUDIES, Study
 from scipy.special import expit
 
-from studies.real_data import NSW, STUDIES, Study
 from surrpolicy import PolicyError, policy
+from surrpolicy.report.numbers import number
 
 Sample = tuple[str, pd.DataFrame, dict[str, Any]]
-Row = dict[str, Any]
+Draw = Callable[[np.random.Generator], Sample]
+Row = dict[str, str]
 
 SHAPES: dict[str, Callable[[pd.DataFrame], pd.Series]] = {
     "threshold": lambda d: 1.0 * (d.x1 > 0.7),
@@ -34,12 +37,17 @@ SHAPES: dict[str, Callable[[pd.DataFrame], pd.Series]] = {
     "three-way product": lambda d: d.x1 * d.x2 * d.x3,
     "category by number": lambda d: np.cos(2.0 * d.group) * d.x1,
 }
+ROUGH_SHAPES: dict[str, Callable[[pd.DataFrame], pd.Series]] = {
+    "wave": lambda d: np.sin(2 * d.x1 + 2 * d.x2),
+    "threshold in a sum": lambda d: 1.0 * (d.x1 + d.x2 + d.x3 > 0.5),
+}
 # A shape's standard deviation, in the log odds of treatment and in units of the outcome's noise.
-STRENGTHS = {"faint": 0.1, "middling": 0.3, "strong": 0.8}
-SIZES = {2_000: 1, 10_000: 2, 100_000: 8}  # With the divisor of the number of runs.
+# The faintest is set by the rows, to lie where the search only just notices it.
+STRENGTHS = (lambda n: 4.5 / n**0.5, lambda n: 0.3, lambda n: 0.8)
+SIZES = {2_000: 1, 10_000: 2, 100_000: 10}  # With the divisor of the number of runs.
 
 
-def average_effect(formula: str, data: pd.DataFrame, options: Row, seed: int = 0) -> Any:
+def average_effect(formula: str, data: pd.DataFrame, options: dict[str, Any], seed: int = 0) -> Any:
     results = policy(formula, data, k="linear", **options).fit(seed=seed)
     return results, results.value_ci(rule="everyone", relative_to="nobody")
 
@@ -50,10 +58,12 @@ def normals(rng: np.random.Generator, n: int, count: int) -> pd.DataFrame:
 
 def confounded(shape: str, strength: float, n: int, rng: np.random.Generator) -> Sample:
     data = normals(rng, n, 4).assign(group=rng.integers(6, size=n))
-    pull = SHAPES[shape](data)
+    pull = (SHAPES | ROUGH_SHAPES)[shape](data)
     pull = strength * (pull - pull.mean()) / pull.std()
-    a = rng.random(n) < 0.05 + 0.9 * expit(pull + 0.3 * data.x0)
-    y = pull + 0.5 * data.x0 + a * 0.3 * data.x0 + rng.normal(size=n)
+    chance, noise = 0.05 + 0.9 * expit(pull + 0.3 * data.x0), rng.normal(size=n)
+    a = rng.random(n) < chance
+    y = pull + 0.5 * data.x0 + a * 0.3 * data.x0 + noise
+    data["oracle"] = 0.3 * data.x0 + (a - chance) / (chance * (1 - chance)) * noise
     return "y ~ a | x0 | x1 + x2 + x3 + C(group)", data.assign(a=a, y=y), {}
 
 
@@ -100,7 +110,7 @@ def many_controls(
 
 
 # Each with the regression that its design suggests.
-DESIGNS: dict[str, tuple[Callable[[np.random.Generator], Sample], str]] = {
+DESIGNS: dict[str, tuple[Draw, str]] = {
     "30 people, 2 covariates": (partial(small_trial, 30, 2), "y ~ a"),
     "100 people, 10 covariates": (partial(small_trial, 100, 10), "y ~ a"),
     "24 villages": (villages, "y ~ a"),
@@ -111,54 +121,73 @@ DESIGNS: dict[str, tuple[Callable[[np.random.Generator], Sample], str]] = {
 }
 
 
-def repeat(
-    name: str, draw: Callable[[np.random.Generator], Sample], runs: int, obvious: str = ""
-) -> Row:
-    """The errors of an average effect whose truth is zero."""
-    rows, start = [], time.process_time()
+def repeat(name: str, draw: Draw, runs: int, obvious: str = "") -> pd.DataFrame:
+    """Estimates of an average effect of zero, beside a regression's or else the oracle's."""
+    rows = []
     for run in range(runs):
         formula, data, options = draw(np.random.default_rng([run, *name.encode()]))
         try:
             effect = average_effect(formula, data, options)[1]
         except PolicyError:
             continue
-        plain = smf.ols(obvious, data).fit().params["a[T.True]"] if obvious else np.nan
-        rows.append([effect.estimate, effect.se, effect.lower <= 0 <= effect.upper, plain])
-    estimate, se, covers, plain = np.reshape(rows, (-1, 4)).T
-    return {
-        "case": name,
-        "runs": runs,
-        "refused": runs - len(rows),
-        "covers": covers.mean(),
-        "bias / se": estimate.mean() / se.mean(),
-        "error": np.mean(estimate**2) ** 0.5,
-        "se": se.mean(),
-        **({"regression's error": np.mean(plain**2) ** 0.5} if obvious else {}),
-        "seconds": (time.process_time() - start) / runs,
-    }
+        rival = data["oracle"].mean() if "oracle" in data else np.nan
+        if obvious:
+            rival = smf.ols(obvious, data).fit().params["a[T.True]"]
+        rows.append([effect.estimate, effect.se, effect.lower <= 0 <= effect.upper, rival])
+    return pd.DataFrame(rows, columns=["estimate", "se", "covers", "rival"], dtype=float)
 
 
-def shapes(runs: int, wanted: Callable[[str], bool]) -> Iterator[Row]:
-    for n, shape, strength in product(SIZES, SHAPES, STRENGTHS):
-        if wanted(name := f"{n} {shape} {strength}"):
-            draw = partial(confounded, shape, STRENGTHS[strength], n)
-            yield repeat(name, draw, runs // SIZES[n])
+def size_of(errors: pd.Series) -> str:
+    return f"{np.mean(errors**2) ** 0.5:.3f}"
 
 
-def designs(runs: int, wanted: Callable[[str], bool]) -> Iterator[Row]:
-    for name in filter(wanted, DESIGNS):
-        yield repeat(name, DESIGNS[name][0], runs, DESIGNS[name][1])
+def shapes(runs: int) -> Iterator[Row]:
+    cases = [*product(SIZES, SHAPES), *product([2_000], ROUGH_SHAPES)]
+    for n, shape in cases:
+        count = runs // SIZES[n] // (1 if shape in SHAPES else 4)
+        cells = [
+            repeat(f"{n} {shape} {index}", partial(confounded, shape, strength(n), n), count)
+            for index, strength in enumerate(STRENGTHS)
+        ]
+        fits = pd.concat(cells)
+        gaps = [((cell.estimate - cell.rival) / cell.se).mean() for cell in cells]
+        yield {
+            "Shape": shape,
+            "Rows": f"{n:,}",
+            "Fits": str(len(fits)),
+            "Covers": f"{fits.covers.mean():.3f}",
+            "Oracle covers": f"{(fits.rival.abs() < 1.96 * fits.se).mean():.3f}",
+            "Bias: faint, middling, strong": ", ".join(f"{gap:.2f}" for gap in gaps),
+        }
 
 
-def controls(runs: int, wanted: Callable[[str], bool]) -> Iterator[Row]:
-    sizes = (100, 20, 0.5), (100, 60, 0.5), (300, 20, 0.1), (600, 40, 0.1)
-    for (n, count, share), pull in product(sizes, (0, 0.4, 0.8)):
-        if wanted(name := f"{n} rows, {count} controls, share {share}, pull {pull}"):
-            yield repeat(name, partial(many_controls, n, count, share, pull), runs)
+def designs(runs: int) -> Iterator[Row]:
+    for name, (draw, obvious) in DESIGNS.items():
+        fits = repeat(name, draw, runs, obvious)
+        yield {
+            "Design": name,
+            "Fits": str(len(fits)),
+            "Covers": f"{fits.covers.mean():.3f}",
+            "Standard error": f"{fits.se.mean():.3f}",
+            "Error": size_of(fits.estimate),
+            "Regression's error": size_of(fits.rival),
+        }
 
 
-def acic(runs: int, wanted: Callable[[str], bool]) -> Iterator[Row]:
-    """Errors in standard deviations of the outcome. The defaults were tuned on odd positions."""
+def controls(runs: int) -> Iterator[Row]:
+    for (n, count, share), pull in product([(100, 20, 0.5), (300, 20, 0.1)], (0, 0.4, 0.8)):
+        name = f"{n} rows, {share:.0%} treated, pull {pull}"
+        fits = repeat(name, partial(many_controls, n, count, share, pull), runs)
+        yield {
+            "20 controls": name,
+            "Refused": f"{runs - len(fits)} of {runs}",
+            "Covers": f"{fits.covers.mean():.3f}",
+            "Bias": f"{fits.estimate.mean() / fits.se.mean():.2f}",
+        }
+
+
+def acic(runs: int) -> Iterator[Row]:
+    """Errors in standard deviations of the outcome. Every other setting was kept out of tuning."""
     from doubleml import DoubleMLData, DoubleMLIRM
     from lightgbm import LGBMClassifier, LGBMRegressor
 
@@ -198,18 +227,17 @@ def acic(runs: int, wanted: Callable[[str], bool]) -> Iterator[Row]:
     names = ["package", "error", "lower", "upper", "tau", "seconds", "trim"]
     for package, own in pd.DataFrame(rows, columns=names).groupby("package"):
         yield {
-            "case": package,
-            "settings": len(own),
-            "trimmed": own.trim.sum(),
-            "error": np.mean(own.error**2) ** 0.5,
-            "median error": own.error.abs().median(),
-            "covers": own.tau.between(own.lower, own.upper).mean(),
-            "width": (own.upper - own.lower).mean(),
-            "seconds": own.seconds.mean(),
+            "Package": str(package),
+            "Settings": f"{len(own)}, {own.trim.sum()} trimmed",
+            "Error": f"{np.mean(own.error**2) ** 0.5:.4f}",
+            "Median error": f"{own.error.abs().median():.4f}",
+            "Covers": f"{own.tau.between(own.lower, own.upper).mean():.2f}",
+            "Width": f"{(own.upper - own.lower).mean():.3f}",
+            "CPU seconds": f"{own.seconds.mean():.2f}",
         }
 
 
-def seeds(runs: int, wanted: Callable[[str], bool]) -> Iterator[Row]:
+def seeds(runs: int) -> Iterator[Row]:
     studies = STUDIES | {
         "NSW, estimated propensity": Study("nsw_experimental.csv", NSW),
         "NSW-PSID, trimmed": Study("nsw_psid.csv", NSW, {"trim": True}),
@@ -219,13 +247,17 @@ def seeds(runs: int, wanted: Callable[[str], bool]) -> Iterator[Row]:
             "jtpa_aai.csv", "earnings ~ assignmt | age + prevearn | sex + hsorged + afdc + C(site)"
         ),
     }
-    for name in filter(wanted, studies):
-        study = studies[name]
+    for name, study in studies.items():
         data = study.load(Path(os.environ["SURRPOLICY_DATA"]))
         fits = [average_effect(study.formula, data, study.options, s)[1] for s in range(runs)]
         estimate, se = np.array([(fit.estimate, fit.se) for fit in fits]).T
-        spread = estimate.std(ddof=1) / se.mean()
-        yield {"case": name, "estimate": estimate.mean(), "se": se.mean(), "sd / se": spread}
+        yield {
+            "Study": name,
+            "Seeds": str(runs),
+            "Estimate": number(estimate.mean()),
+            "Standard error": number(se.mean()),
+            "Spread over seeds, in standard errors": f"{estimate.std(ddof=1) / se.mean():.2f}",
+        }
 
 
 def main() -> None:
@@ -233,15 +265,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument("--only", nargs="*", default=[""], help="parts of the cases' names")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    rows = tables[arguments.table](arguments.runs, lambda x: any(y in x for y in arguments.only))
-    for index, row in enumerate(rows):
-        if not index:
-            print("|", " | ".join(row), "|")
-        cells = (f"{x:.4g}" if isinstance(x, float) else str(x) for x in row.values())
-        print("|", " | ".join(cells), "|", flush=True)
+    write_table("nuisances.md", arguments.table, list(tables[arguments.table](arguments.runs)))
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ class LocalMeans:
         points, fold = self._points(block), self.folds.fold(block)
         means = np.zeros(len(fold))
         for index, (rows, tree) in enumerate(self.others):
-            near = rows[tree.query(points[fold == index], _NEIGHBOURS)[1]]
+            near = rows[tree.query(points[fold == index], min(_NEIGHBOURS, len(rows)))[1]]
             weight = self.weight[near]
             means[fold == index] = (weight * self.residual[near]).sum(axis=1) / weight.sum(axis=1)
         return self.share * means
