@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,7 @@ class BoostedOdds:
         # Without a penalty, a leaf of rows that were all but certain takes an unbounded step.
         model = HistGradientBoostingClassifier(max_iter=trees, l2_regularization=1, **_TREES)
         bins = Bins.of(x)
-        return cls(bins=bins, model=model.fit(bins(x), event, sample_weight=weight))
+        return cls(bins=bins, model=_fitted(model, bins(x), event, weight))
 
     def stages(self, x: Array) -> Array:
         """The log odds, as one stage with one column."""
@@ -95,7 +96,20 @@ def _regress(x: Array, target: Array, weight: Array | None, trees: int) -> Any:
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     model = HistGradientBoostingRegressor(max_iter=trees, **_TREES)
-    return model.fit(x, target, sample_weight=weight)
+    return _fitted(model, x, target, weight)
+
+
+def _fitted(model: Any, x: Array, target: Array, weight: Array | None) -> Any:
+    # Trees this small gain nothing from threads, which on a busy machine spin against each other.
+    with _openmp().limit(limits=1):
+        return model.fit(x, target, sample_weight=weight)
+
+
+@cache
+def _openmp() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def _of(weight: Array | None, rows: Array) -> Array | None:
