@@ -1,6 +1,7 @@
 """The model behind every front door."""
 
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any, ClassVar
@@ -160,6 +161,11 @@ class PolicyModel:
     ) -> FitOptions:
         return FitOptions(method=method, folds=folds, repeats=repeats, seed=seed, n_jobs=n_jobs)
 
+    def _rescore(self, study: Study, options: FitOptions) -> Scores:
+        """The scores of a study whose rows have been chosen already."""
+        problem: Any = self._problem
+        return replace(problem, trim=False).score(study, options)
+
     def _record(
         self,
         scores: Scores,
@@ -172,8 +178,7 @@ class PolicyModel:
             scores=scores,
             evaluation=evaluation,
             vocabulary=self._problem.vocabulary,
-            method=options.method,
-            seed=options.seed,
+            options=options,
             budget=budget,
             notes=(*notes, *scores.notes, *study_notes(scores.study)),
         )

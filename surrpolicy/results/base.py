@@ -11,6 +11,7 @@ from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError
 from surrpolicy.evaluation.evaluation import Evaluation
 from surrpolicy.report.vocabulary import Vocabulary
+from surrpolicy.scores.problem import FitOptions
 from surrpolicy.scores.scores import Scores
 
 ACTION = "act"
@@ -27,10 +28,19 @@ class Record:
     scores: Scores
     evaluation: Evaluation
     vocabulary: Vocabulary
-    method: str
-    seed: int
+    options: FitOptions
     budget: float | None
     notes: tuple[str, ...]
+
+    @property
+    def method(self) -> str:
+        """The method of the fit."""
+        return self.options.method
+
+    @property
+    def seed(self) -> int:
+        """The seed of the fit."""
+        return self.options.seed
 
     @property
     def study(self) -> Study:

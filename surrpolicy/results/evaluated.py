@@ -9,6 +9,7 @@ import pandas as pd
 from surrpolicy.core.rows import Rows
 from surrpolicy.errors import PolicyError, check_alpha
 from surrpolicy.evaluation.evaluation import Candidate
+from surrpolicy.evaluation.sensitivity import Exposure
 from surrpolicy.evaluation.value import Value
 from surrpolicy.report.vocabulary import sentence_case
 from surrpolicy.results.base import Record, UnavailableError
@@ -16,6 +17,12 @@ from surrpolicy.results.benchmark_tests import BenchmarkTest, BenchmarkTests
 from surrpolicy.results.describe import Profile
 from surrpolicy.results.diagnostics import Diagnostics
 from surrpolicy.results.given import Given, as_list
+from surrpolicy.results.sensitivity import (
+    Sensitivity,
+    check_analysis,
+    strength_of_covariates,
+    without,
+)
 from surrpolicy.results.summary import Details, Summary
 from surrpolicy.results.value import ValueInterval, ValueTable
 from surrpolicy.scores.scores import Nuisances, payoffs
@@ -155,6 +162,56 @@ class RuleResults:
             _headline=self._headline(alpha),
             _share=self.share_treated,
             _details=self._details(alpha),
+        )
+
+    def sensitivity(
+        self,
+        relative_to: Any = "nobody",
+        rule: Any = None,
+        cf_y: float = 0.03,
+        cf_d: float = 0.03,
+        like: Any = None,
+        alpha: float = 0.05,
+    ) -> Sensitivity:
+        """How far a confounder that was not measured could move a gain.
+
+        Parameters
+        ----------
+        relative_to, rule : benchmark, optional
+            As for `value_ci`. ``rule="everyone"`` gives the average effect.
+        cf_y, cf_d : float, default 0.03
+            The shares of the remaining variation, in the outcome and in the treatment's weights,
+            that the confounder explains.
+        like : column or list of columns, optional
+            Take those shares from these covariates, by estimating the scores again without them.
+        alpha : float, default 0.05
+            One minus the confidence level.
+
+        Examples
+        --------
+        >>> from surrpolicy import datasets, policy
+        >>> res = policy("y ~ a | edu + earn", datasets.job_training()).fit()
+        >>> 0.02 < res.sensitivity(rule="everyone").robustness_value < 0.06
+        True
+        """
+        record = self._record
+        check_alpha(alpha)
+        check_analysis(record.scores, cf_y, cf_d)
+        rows, candidate = self._read(self._rows, self if rule is None else rule, "rule")
+        rows, benchmark = self._read(rows, relative_to, "benchmark")
+        names = () if like is None else tuple(like) if isinstance(like, list | tuple) else (like,)
+        if like is not None:
+            short = self.model._rescore(without(record.study, names), record.options)
+            cf_y, cf_d = strength_of_covariates(record.scores, short)
+        return Sensitivity(
+            cf_y=cf_y,
+            cf_d=cf_d,
+            alpha=alpha,
+            _exposure=Exposure.of(rows, candidate.in_round(0), benchmark.in_round(0)),
+            _value=self._value(rows, candidate, benchmark),
+            _rule=candidate.name,
+            _benchmark=benchmark.name,
+            _like=names,
         )
 
     def who_is_treated(self) -> Profile:
