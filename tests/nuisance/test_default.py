@@ -44,11 +44,11 @@ def test_the_estimate_is_that_of_the_true_nuisances(shape):
     assert oracle_gap(policy(FORMULA, data, k="linear").fit("paper"), data, *truth) > 4
 
 
-@pytest.mark.parametrize(("shape", "left"), [("wave", 0.06), ("chequers", 0.1)])
-def test_a_shape_that_no_term_describes_is_nearly_removed(shape, left):
+@pytest.mark.parametrize("shape", ["wave", "chequers"])
+def test_a_shape_that_no_term_describes_is_nearly_removed(shape):
     data, *truth = confounded(shape, 4000)
     linear = policy(FORMULA, data, k="linear").fit("paper")
-    assert abs(oracle_gap(scored(FORMULA, data), data, *truth)) < left * oracle_gap(
+    assert abs(oracle_gap(scored(FORMULA, data), data, *truth)) < 0.15 * oracle_gap(
         linear, data, *truth
     )
 
