@@ -15,7 +15,9 @@ from surrpolicy.results.evaluated import RuleResults
 from surrpolicy.results.policy_results import PolicyResults
 from surrpolicy.results.value import ValueInterval
 from surrpolicy.results.wide import HighDimResults
+from surrpolicy.rules.learner import Fit, Learner, Task
 from surrpolicy.rules.rule import PolicyRule, load_rule
+from surrpolicy.rules.training import TrainingData
 from surrpolicy.rules.tree.learner import Tree
 
 __version__ = "0.1.0"
@@ -24,8 +26,10 @@ __all__ = [
     "Band",
     "BenchmarkTest",
     "ConvergenceWarning",
+    "Fit",
     "HighDimModel",
     "HighDimResults",
+    "Learner",
     "Loss",
     "OverlapWarning",
     "PolicyError",
@@ -34,6 +38,8 @@ __all__ = [
     "PolicyRule",
     "RuleResults",
     "SeparationWarning",
+    "Task",
+    "TrainingData",
     "Tree",
     "ValueInterval",
     "bounds",

@@ -9,12 +9,14 @@ from surrpolicy.errors import PolicyError, check_choice
 from surrpolicy.formula.split import Covariates
 from surrpolicy.models.model import PolicyModel
 from surrpolicy.rules.learner import Learner
+from surrpolicy.rules.regressor import Regressor
 from surrpolicy.rules.sieve.design import K
 from surrpolicy.rules.sieve.learner import SieveLearner
+from surrpolicy.rules.stack.learner import Best, Boosted
 from surrpolicy.rules.tree.learner import Tree
 from surrpolicy.scores.problem import Problem, check_study
 
-_NAMED: dict[str, type[Learner]] = {"tree": Tree}
+_NAMED: dict[str, type[Learner]] = {"tree": Tree, "boosted": Boosted, "best": Best}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,4 +50,9 @@ class RuleOptions:
             return _NAMED[self.rule]()
         if isinstance(self.rule, Learner) and not isinstance(self.rule, type):
             return self.rule
-        raise PolicyError(f"rule={self.rule!r} must be the name of a kind of rule, or a Learner.")
+        if hasattr(self.rule, "get_params") and not isinstance(self.rule, type):
+            return Regressor.checked(self.rule, study)
+        raise PolicyError(
+            f"rule={self.rule!r} must be the name of a kind of rule, a scikit-learn regressor such "
+            "as RandomForestRegressor(), or a Learner."
+        )

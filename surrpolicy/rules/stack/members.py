@@ -1,0 +1,102 @@
+"""The estimates of the effects that a stack chooses among. Each learns from the rows it is given."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from surrpolicy.core.rows import Array, Block, Rows, weights
+from surrpolicy.core.threads import single_threaded_blas
+from surrpolicy.data.variables import Variable
+from surrpolicy.nuisance.boosting import BoostedByArm
+from surrpolicy.rules.learner import Rule, Task
+from surrpolicy.rules.sieve.design import Design
+from surrpolicy.rules.sieve.learner import SieveLearner
+from surrpolicy.rules.sieve.objectives import LeastSquares
+from surrpolicy.rules.sieve.rule import SieveRule
+from surrpolicy.rules.sieve.tuning import Expansion, spread_of_gains
+from surrpolicy.rules.stack.boosting import LEAST_LEAF, Columns, boost
+from surrpolicy.rules.stack.rule import BoostedTrees
+from surrpolicy.rules.tree.learner import Tree
+from surrpolicy.scores.scores import Nuisances, gain, payoffs
+
+Member = Callable[[Rows], Rule]
+
+# The column that says what each row counts for in a squared error.
+SAY = "say"
+_TREES_PER_ROOT, _MOST_TREES = 1.5, 200
+_TREE = Tree(bins=32)
+
+
+def with_say(task: Task, sample: Block) -> Block:
+    """The rows with their weight over their score's variance, as far as the propensity sets it.
+
+    That variance is first regressed on the policy covariates. A weight that varied with anything
+    else would change which average of the effects is estimated.
+    """
+    weight = weights(sample)
+    if task.scores.nuisances is None:
+        return {**sample, SAY: weight}
+    variance = (1 / Nuisances.chances(sample)).sum(axis=1)
+    model = boost(task.variables, sample, variance, weight, trees=30, leaves=8)
+    return {**sample, SAY: weight / np.maximum(model(sample)[:, 0], variance.min())}
+
+
+def boosted_gains(variables: Sequence[Variable], rows: Rows) -> BoostedTrees:
+    """More small trees than the gains are likely to bear. Held-out rows then say how many count."""
+    block = rows.sample
+    return boost(variables, block, gain(block), block[SAY], trees=_tree_count(rows), leaves=4)
+
+
+def sieve(task: Task) -> Member:
+    """The default sieve's effects. Its terms come from all the rows' covariates."""
+    study = task.scores.study
+    learner = SieveLearner.checked(study, "logistic", None, None, ())
+    return partial(_smooth_gains, learner.design(study, task.rows, task.variables))
+
+
+def tree(task: Task, rows: Rows) -> Rule:
+    """The mean gains in the leaves of the best tree."""
+    return _TREE.learn(replace(task, scores=replace(task.scores, rows=rows), budget=None)).effects
+
+
+def outcome_difference(task: Task, rows: Rows) -> BoostedTrees:
+    """Boosted outcome models on every covariate, and their difference on the policy covariates.
+
+    They are fitted afresh, since each cross-fitted prediction knows the outcomes of other folds.
+    """
+    block, count = rows.sample, _tree_count(rows)
+    arm, weight = Nuisances.arms(block).astype(int), weights(block)
+    columns = Columns.of(task.scores.study.covariates, block)
+    difference = np.full(rows.n, np.average(gain(block), weights=weight))
+    if columns.sources and np.bincount(arm, minlength=2).min() >= LEAST_LEAF:
+        table, outcome = columns(block), _net_outcomes(block, arm)
+        centre, scale = outcome.mean(), outcome.std() or 1.0
+        model = BoostedByArm.fit(
+            table, arm, (outcome - centre) / scale, block.get("weight"), trees=count
+        )
+        difference = scale * np.diff(model.predict(table))[:, 0]
+    return boost(task.variables, block, difference, weight, trees=count // 2, leaves=8)
+
+
+def _tree_count(rows: Rows) -> int:
+    return min(int(_TREES_PER_ROOT * rows.n**0.5), _MOST_TREES)
+
+
+def _net_outcomes(block: Block, arm: Array) -> Array:
+    """Each row's outcome, signed and net of its cost: its score without the inverse weighting."""
+    own = np.arange(len(arm)), arm
+    excess = 1 / Nuisances.chances(block)[own] - 1
+    return payoffs(block)[own] - excess * Nuisances.residuals(block)
+
+
+@single_threaded_blas
+def _smooth_gains(design: Design, rows: Rows) -> SieveRule:
+    rows, roughness = design.on(rows), design.roughness()
+    objective = LeastSquares(spread=spread_of_gains(rows.sample, roughness))
+    coef = np.zeros(len(design.whitening))
+    # The second tuning sees the noise about a cautious fit.
+    for _ in range(2):
+        coef = Expansion.of(rows, objective, coef, roughness).coef
+    return SieveRule(sieve=design.sieve, coef=design.whitening @ coef)
