@@ -53,8 +53,9 @@ def policy(
         covariates. The optional controls help only to estimate outcomes and propensities.
     data : DataFrame, optional
         A pandas or Dask frame. Without it, names are the caller's variables.
-    rule : "smooth", "tree", Tree or Learner, default "smooth"
-        The kind of rule. ``loss``, ``k`` and ``interactions`` belong to the smooth one.
+    rule : {"smooth", "tree", "boosted", "best"}, Tree, regressor or Learner, default "smooth"
+        The kind of rule. ``"best"`` stacks several by held-out error, and a scikit-learn regressor
+        is fitted to the gains. ``loss``, ``k`` and ``interactions`` belong to the smooth one.
     loss : {"logistic", "exponential", "squared"} or Loss, default "logistic"
         The surrogate for the 0-1 loss.
     k : "auto", int, dict or "linear", optional

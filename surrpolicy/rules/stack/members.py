@@ -1,4 +1,4 @@
-"""The estimates of the effects that a stack chooses among. Each learns from the rows it is given."""
+"""The estimates of the effects that a stack chooses among."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -26,6 +26,7 @@ Member = Callable[[Rows], Rule]
 # The column that says what each row counts for in a squared error.
 SAY = "say"
 _TREES_PER_ROOT, _MOST_TREES = 1.5, 200
+_ROUNDS = 2
 _TREE = Tree(bins=32)
 
 
@@ -72,11 +73,13 @@ def outcome_difference(task: Task, rows: Rows) -> BoostedTrees:
     difference = np.full(rows.n, np.average(gain(block), weights=weight))
     if columns.sources and np.bincount(arm, minlength=2).min() >= LEAST_LEAF:
         table, outcome = columns(block), _net_outcomes(block, arm)
-        centre, scale = outcome.mean(), outcome.std() or 1.0
-        model = BoostedByArm.fit(
-            table, arm, (outcome - centre) / scale, block.get("weight"), trees=count
-        )
-        difference = scale * np.diff(model.predict(table))[:, 0]
+        scale, fitted = outcome.std() or 1.0, np.full((rows.n, 2), outcome.mean())
+        # In one long round, the pooled trees would memorise part of what the arms differ by.
+        for _ in range(_ROUNDS):
+            left = (outcome - fitted[np.arange(rows.n), arm]) / scale
+            model = BoostedByArm.fit(table, arm, left, block.get("weight"), trees=count // _ROUNDS)
+            fitted += scale * model.predict(table)
+        difference = fitted[:, 1] - fitted[:, 0]
     return boost(task.variables, block, difference, weight, trees=count // 2, leaves=8)
 
 

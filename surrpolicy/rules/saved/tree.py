@@ -1,12 +1,34 @@
 """A tree's part of a rule file, which docs/saving.md specifies."""
 
 from collections.abc import Sequence
-from math import isfinite
 from typing import Any
 
 from surrpolicy.data.variables import Variable
+from surrpolicy.rules.saved.checks import MISSING, is_index, is_number
+from surrpolicy.rules.saved.covariates import read_variables, write_variable
 from surrpolicy.rules.tree.learner import MOST_DEPTH
 from surrpolicy.rules.tree.nodes import Leaf, Node, Split
+from surrpolicy.rules.tree.rule import TreeRule
+
+
+def write(rule: TreeRule) -> dict[str, Any]:
+    """The tree's keys."""
+    return {
+        "kind": "tree",
+        "covariates": [write_variable(variable) for variable in rule.variables],
+        "tree": node_as_json(rule.root, list(rule.covariates)),
+        "price": rule.price,
+    }
+
+
+def read(rule: Any) -> TreeRule:
+    """The tree, checked."""
+    match rule:
+        case {"covariates": list(entries), "tree": tree, "price": price} if is_number(price):
+            variables = read_variables(entries)
+            root = node_from_json(tree, variables, len(rule["labels"]))
+            return TreeRule.of(root, variables, price)
+    raise ValueError(MISSING)
 
 
 def node_as_json(node: Node, covariates: Sequence[int]) -> dict[str, Any]:
@@ -28,7 +50,7 @@ def node_from_json(entry: Any, variables: Sequence[Variable], actions: int, dept
     """Raises ``ValueError`` unless the entry is a tree on these covariates and actions."""
     match entry:
         case {"action": action, "effects": list(effects)} if len(entry) == 2:
-            if not _is_index(action, actions):
+            if not is_index(action, actions):
                 raise ValueError("a leaf's action does not exist")
             if len(effects) != actions - 1 or not all(map(is_number, effects)):
                 raise ValueError("a leaf lacks a number for each action but the control")
@@ -36,7 +58,7 @@ def node_from_json(entry: Any, variables: Sequence[Variable], actions: int, dept
         case {"covariate": j, "missing": "left" | "right" as side, "left": left, "right": right}:
             if depth == MOST_DEPTH:
                 raise ValueError(f"its tree is more than {MOST_DEPTH} deep")
-            if not _is_index(j, len(variables)):
+            if not is_index(j, len(variables)):
                 raise ValueError("a split refers to a covariate that does not exist")
             threshold, levels = _question(entry, variables[j])
             return Split(
@@ -51,21 +73,10 @@ def node_from_json(entry: Any, variables: Sequence[Variable], actions: int, dept
     raise ValueError("a part of its tree is neither a leaf nor a split")
 
 
-def is_number(value: Any) -> bool:
-    """Whether a value from JSON is a finite number."""
-    return type(value) in (int, float) and isfinite(value)
-
-
 def _question(entry: Any, variable: Variable) -> tuple[float | None, tuple[int, ...]]:
     match entry, variable.levels:
         case {"at_most": threshold}, None if is_number(threshold):
             return float(threshold), ()
-        case {"levels": list(codes)}, tuple(levels) if all(
-            _is_index(c, len(levels)) for c in codes
-        ):
+        case {"levels": list(codes)}, tuple(levels) if all(is_index(c, len(levels)) for c in codes):
             return None, tuple(codes)
     raise ValueError(f"a split of {variable.name!r} does not suit that covariate")
-
-
-def _is_index(value: Any, count: int) -> bool:
-    return type(value) is int and 0 <= value < count

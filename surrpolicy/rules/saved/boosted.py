@@ -1,0 +1,48 @@
+"""Boosted trees' part of a rule file."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from surrpolicy.data.variables import Variable
+from surrpolicy.rules.saved.checks import MISSING, is_index, is_number, require
+from surrpolicy.rules.saved.covariates import read_variables, write_variable
+from surrpolicy.rules.stack.rule import BoostedTrees, Fork
+
+MOST_TREES, MOST_DEPTH = 1_000, 7
+
+
+def write(effects: BoostedTrees) -> dict[str, Any]:
+    """The trees' keys. JSON writes a `Fork` as a list."""
+    return {
+        "kind": "boosted",
+        "covariates": [write_variable(variable) for variable in effects.variables],
+        "base": effects.base,
+        "trees": list(effects.trees),
+    }
+
+
+def read(rule: Any) -> BoostedTrees:
+    """The trees, checked."""
+    match rule:
+        case {"covariates": list(entries), "base": base, "trees": list(trees)} if is_number(base):
+            require(len(trees) <= MOST_TREES, f"it has more than {MOST_TREES:,} trees")
+            variables = read_variables(entries)
+            nodes = [_node(tree, variables, 0) for tree in trees]
+            return BoostedTrees(variables=variables, base=float(base), trees=nodes)
+    raise ValueError(MISSING)
+
+
+def _node(entry: Any, variables: Sequence[Variable], depth: int) -> Fork | float:
+    if is_number(entry):
+        return float(entry)
+    match entry:
+        case [j, value, left, right]:
+            require(depth < MOST_DEPTH, f"a tree is more than {MOST_DEPTH} deep")
+            exists = is_index(j, len(variables))
+            require(exists, "a split refers to a covariate that does not exist")
+            levels = variables[j].levels
+            suits = is_number(value) if levels is None else is_index(value, len(levels))
+            require(suits, f"a split of {variables[j].name!r} does not suit that covariate")
+            sides = (_node(side, variables, depth + 1) for side in (left, right))
+            return Fork(j, float(value) if levels is None else value, *sides)
+    raise ValueError("a part of a tree is neither a leaf nor a split")
