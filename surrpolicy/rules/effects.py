@@ -112,8 +112,8 @@ def shadow_price(effects: Rule, rows: Rows, budget: float | None) -> float:
     values, mass = map(np.concatenate, rows.sum(partial(_acting_in_bin, edges, last)))
     order = np.argsort(-values)
     spent = from_top[last] - masses[last] + mass[order].cumsum()
-    edge = values[order[min(np.searchsorted(spent, allowed, "right"), len(order) - 1)]]
-    return float(edge + _RELATIVE_MARGIN * np.abs(pilot).max(initial=edge) + _MARGIN)
+    edge = float(values[order[np.count_nonzero(spent[:-1] <= allowed)]])
+    return edge + _RELATIVE_MARGIN * max(edge, float(np.abs(pilot).max(initial=0))) + _MARGIN
 
 
 def _outside(plan: Plan, training_set: int, block: Block) -> Array:

@@ -14,7 +14,7 @@ from surrpolicy.data.variables import Variable
 from surrpolicy.errors import PolicyError
 from surrpolicy.rules.effects import EffectFit
 from surrpolicy.rules.learner import Fit, Task
-from surrpolicy.scores.scores import gain
+from surrpolicy.scores.scores import gain, gains
 
 MOST_ROWS = 1_000_000
 _KEY = np.uint64(0x2545F4914F6CDD1D)
@@ -96,6 +96,11 @@ class Predicted:
 
 def bounded_sample(rows: Rows, most: int) -> Block:
     """All the rows, or about ``most`` of them that depend on their positions alone."""
+    if gains(rows.sample).shape[1] > 1:
+        raise PolicyError(
+            "This kind of rule chooses between two actions, not among several arms. Name one with "
+            "treated=, or use rule='smooth' or 'tree'."
+        )
     return concatenate(rows.sum(partial(_draw, most / rows.n))[0])
 
 

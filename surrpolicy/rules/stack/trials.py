@@ -19,7 +19,7 @@ class Trials:
     """Training set ``t`` is the rows of ``sample`` whose slice ``s`` has ``holds[t, s]``.
 
     A set's mixture is judged on each of its slices by the largest other set that lies within it and
-    lacks that slice. So it owes nothing to rows outside it, and each set is fitted only once.
+    lacks that slice. So it owes nothing to rows outside it, and no member is fitted twice.
     """
 
     def __init__(
@@ -28,23 +28,26 @@ class Trials:
         self._members, self._sample, self._slices = members, sample, slices
         counts = np.bincount(slices, minlength=holds.shape[1])
         self._holds, self._sizes = holds & (counts > 0), holds @ counts
-        self._fits: dict[int, dict[str, Rule]] = {}
+        self._fits: dict[tuple[int, str], Rule] = {}
         self._trials: dict[tuple[int, int], Block] = {}
 
     def stack(self, training_set: int, given: Mapping[str, Rule] | None = None) -> Stack:
         """The set's members with their shares. Any that are ``given`` stand in for its own."""
-        fits = {**self._fitted(training_set), **(given or {})}
-        stops, shares = np.full(len(_STOPS), 1 / len(_STOPS)), np.eye(len(fits))[0]
+        names, given = list(self._members), given or {}
+        stops, shares = np.full(len(_STOPS), 1 / len(_STOPS)), np.eye(len(names))[0]
         if trials := self._within(training_set):
             held = concatenate(trials)
             stops = by_likelihood(held, held[BOOSTING])
-            columns = [held[name] @ stops if name == BOOSTING else held[name] for name in fits]
+            columns = [held[name] @ stops if name == BOOSTING else held[name] for name in names]
             shares = by_least_squares(held, np.column_stack(columns))
-        trees = fits[BOOSTING]
-        assert isinstance(trees, BoostedTrees)
-        fits[BOOSTING] = trees.averaged(_counts(trees), stops)
-        named = zip(fits, shares.tolist(), strict=True)
-        return Stack([Part(name=n, share=share, effects=fits[n]) for n, share in named if share])
+        parts = []
+        for name, share in zip(names, shares.tolist(), strict=True):
+            if share:
+                fit = given.get(name) or self._fitted(training_set, name)
+                if name == BOOSTING and isinstance(fit, BoostedTrees):
+                    fit = fit.averaged(_counts(fit), stops)
+                parts.append(Part(name=name, share=share, effects=fit))
+        return Stack(parts)
 
     def _within(self, training_set: int) -> list[Block]:
         own, trials = self._holds[training_set], []
@@ -55,18 +58,19 @@ class Trials:
                 trials.append(self._trial(int(sizes.argmax()), s))
         return trials
 
-    def _fitted(self, training_set: int) -> dict[str, Rule]:
-        if training_set not in self._fits:
+    def _fitted(self, training_set: int, name: str) -> Rule:
+        if (training_set, name) not in self._fits:
             rows = as_rows(take(self._sample, self._holds[training_set][self._slices]))
-            self._fits[training_set] = {name: fit(rows) for name, fit in self._members.items()}
-        return self._fits[training_set]
+            self._fits[training_set, name] = self._members[name](rows)
+        return self._fits[training_set, name]
 
     def _trial(self, training_set: int, s: int) -> Block:
         """A slice's gains, and each member's predictions of them."""
         if (training_set, s) not in self._trials:
             block = take(self._sample, self._slices == s)
             trial = {key: block[key] for key in ("gains", "cluster", SAY) if key in block}
-            for name, fit in self._fitted(training_set).items():
+            for name in self._members:
+                fit = self._fitted(training_set, name)
                 if name == BOOSTING and isinstance(fit, BoostedTrees):
                     trial[name] = fit.stages(block, _counts(fit))
                 else:
