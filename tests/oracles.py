@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 from numpy.polynomial.legendre import legvander
+from scipy import sparse
+from scipy.optimize import linprog
 from scipy.special import expit
 
 
@@ -56,3 +58,16 @@ def logistic_terms(matrix, gain, coef):
     """Each row's slope and curvature under the logistic loss."""
     chance = expit(matrix @ coef)
     return np.abs(gain) * (chance - (gain > 0)), np.abs(gain) * chance * (1 - chance)
+
+
+def best_allocation(effects, weight, usages, allowed):
+    """Each row's chance of each action in the linear programme with these limits."""
+    n, arms = effects.shape
+    limits = [(weight[:, None] * usage).ravel() for usage in usages]
+    one_each = sparse.kron(sparse.eye(n), np.ones((1, arms)))
+    result = linprog(
+        -(weight[:, None] * effects).ravel(),
+        A_ub=sparse.vstack([sparse.csr_matrix(limits), one_each]),
+        b_ub=np.concatenate([allowed, np.ones(n)]),
+    )
+    return result.x.reshape(n, arms)

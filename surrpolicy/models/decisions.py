@@ -9,6 +9,7 @@ from surrpolicy.core.losses import Loss
 from surrpolicy.data.arms import ArmChoice
 from surrpolicy.data.request import Request
 from surrpolicy.errors import PolicyError
+from surrpolicy.models.budget_options import BudgetOptions
 from surrpolicy.models.model import PolicyModel
 from surrpolicy.models.rule_options import RuleOptions
 from surrpolicy.report import vocabulary
@@ -27,7 +28,9 @@ def maxscore(
     loss: str | Loss = "logistic",
     k: K | None = None,
     interactions: int | None = None,
-    budget: float | None = None,
+    budget: Any = None,
+    budget_by: str | None = None,
+    lottery: bool | str = False,
     weights: Any = None,
     cluster: Any = None,
     missing: Literal["drop", "raise"] = "drop",
@@ -60,7 +63,9 @@ def maxscore(
         labels=(arms.control, arms.treated),
         payoffs=observed.correct_predictions,
     )
-    options = RuleOptions(rule, loss, k, interactions, budget)
+    options = RuleOptions(
+        rule, loss, k, interactions, BudgetOptions(budget, None, budget_by, lottery)
+    )
     return options.model(formula, study, problem, covariates)
 
 
@@ -73,7 +78,9 @@ def utility(
     loss: str | Loss = "logistic",
     k: K | None = None,
     interactions: int | None = None,
-    budget: float | None = None,
+    budget: Any = None,
+    budget_by: str | None = None,
+    lottery: bool | str = False,
     weights: Any = None,
     cluster: Any = None,
     missing: Literal["drop", "raise"] = "drop",
@@ -129,7 +136,9 @@ def utility(
             observed.cutoff_note(table, study.rows),
         ),
     )
-    options = RuleOptions(rule, loss, k, interactions, budget)
+    options = RuleOptions(
+        rule, loss, k, interactions, BudgetOptions(budget, None, budget_by, lottery)
+    )
     return options.model(formula, study, problem, covariates)
 
 
@@ -141,7 +150,9 @@ def cost_sensitive(
     loss: str | Loss = "logistic",
     k: K | None = None,
     interactions: int | None = None,
-    budget: float | None = None,
+    budget: Any = None,
+    budget_by: str | None = None,
+    lottery: bool | str = False,
     weights: Any = None,
     cluster: Any = None,
     missing: Literal["drop", "raise"] = "drop",
@@ -176,5 +187,7 @@ def cost_sensitive(
         payoffs=observed.avoided_costs,
         notes=(f"Acting costs {acting.name}, and not acting {refraining.name}.",),
     )
-    options = RuleOptions(rule, loss, k, interactions, budget)
+    options = RuleOptions(
+        rule, loss, k, interactions, BudgetOptions(budget, None, budget_by, lottery)
+    )
     return options.model(formula, study, problem, covariates)

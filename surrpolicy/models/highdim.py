@@ -161,7 +161,7 @@ def highdim_policy(
     learner = WideLearner(options)
     check_study(study)
     learner.check(study)
-    return HighDimModel(formula, study, replace(problem, wide=True), learner, None)
+    return HighDimModel(formula, study, replace(problem, wide=True), learner)
 
 
 def _column_of(option: Any) -> Hashable:

@@ -3,7 +3,6 @@
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +12,9 @@ from surrpolicy.core.rows import Block, Sums
 from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError
 from surrpolicy.evaluation.actions import Actions, Chosen
+from surrpolicy.evaluation.at_random import Ledger
 from surrpolicy.evaluation.evaluation import Candidate, Evaluation
+from surrpolicy.models.budget_options import BudgetOptions, costs_of
 from surrpolicy.paper.fit import PaperLearner
 from surrpolicy.report import numbers
 from surrpolicy.results.base import ACTION, Record
@@ -21,6 +22,9 @@ from surrpolicy.results.evaluated import NEW_ROWS, RuleResults
 from surrpolicy.results.given import Given
 from surrpolicy.results.learning import Learning, decisions
 from surrpolicy.results.policy_results import PolicyResults
+from surrpolicy.rules.budget.budget import Budget, attach
+from surrpolicy.rules.budget.learner import Budgeted
+from surrpolicy.rules.budget.rule import PricedRule
 from surrpolicy.rules.learner import Learner, Task, informative
 from surrpolicy.rules.sieve.learner import SieveLearner
 from surrpolicy.scores.noise import noise_of
@@ -43,17 +47,23 @@ class PolicyModel:
     _results: ClassVar[type[PolicyResults]] = PolicyResults
 
     def __init__(
-        self, formula: str, study: Study, problem: Problem, learner: Learner, budget: float | None
+        self,
+        formula: str,
+        study: Study,
+        problem: Problem,
+        learner: Learner,
+        limits: BudgetOptions | None = None,
     ) -> None:
-        if budget is not None and (
-            isinstance(budget, bool) or not isinstance(budget, Real) or not 0 < budget <= 1
-        ):
-            raise PolicyError(
-                f"budget={budget!r} must be a share above 0 and at most 1, such as 0.3."
-            )
         self.formula, self.endog_names = formula, problem.response
         self._study, self._problem, self._learner = study, problem, learner
-        self._budget = None if budget is None else float(budget)
+        self._limits = limits or BudgetOptions()
+        self._budget = self._limits.read(study, problem)
+        priced = self._budget is not None and self._budget.share is None
+        if priced and isinstance(learner, SieveLearner) and learner.loss_name != "logistic":
+            raise PolicyError(
+                "Under these limits the rule sets least-squares estimates of the gains against "
+                "prices, so loss= plays no part. Leave it out."
+            )
 
     @property
     def exog_names(self) -> list[str]:
@@ -94,22 +104,28 @@ class PolicyModel:
         model = self
         if options.published:
             model = copy(self)
-            model._learner = PaperLearner.of(self._learner, self._budget, options.fold_count)
-        scores = self._problem.score(self._study, options)
+            model._learner = PaperLearner.of(
+                self._learner, self._budget is not None, options.fold_count
+            )
+        scores, budget = self._score(options)
         if not gains(scores.rows.sample).any() and not scores.rows.sum(_count_gains)[0]:
             raise PolicyError("Both actions pay the same on every row, so no rule beats another.")
         variables, left_out = informative(scores.study.policy, scores.rows)
         noise = noise_of(scores)
-        task = Task(scores=scores, noise=noise, variables=variables, budget=self._budget, seed=seed)
-        fit = model._learner.learn(task)
+        learner, share = model._learner, None if budget is None else budget.share
+        if budget is not None and share is None:
+            learner = Budgeted(learner, budget)
+        task = Task(scores=scores, noise=noise, variables=variables, budget=share, seed=seed)
+        fit = learner.learn(task)
         rows = scores.rows.derive(partial(decisions, ACTION, fit.rule))
         evaluation = Evaluation(rows=rows, noise=noise, dof=degrees_of_freedom(rows))
-        notes = [*self._budget_notes(evaluation, len(scores.labels), fit.price), *left_out]
+        notes = [*self._budget_notes(budget, evaluation, fit.price), *left_out]
+        ledger = None if budget is None or budget.plain else budget.ledger
         return self._results(
             model=model,
-            _record=self._record(scores, evaluation, options, self._budget, notes),
+            _record=self._record(scores, evaluation, options, notes, budget, share, ledger),
             _candidate=Candidate(name="learned rule", actions=Chosen(ACTION, len(scores.labels))),
-            _learning=Learning(learner=model._learner, task=task, fit=fit),
+            _learning=Learning(learner=learner, task=task, fit=fit),
         )
 
     def evaluate(
@@ -126,7 +142,7 @@ class PolicyModel:
         ----------
         rule : PolicyRule or benchmark
             A rule that was not chosen on these rows. If it was learned under a budget, or the model
-            has one, ``"random"`` treats the same share as it does.
+            has one, ``"random"`` spends the same as it does.
         folds, repeats, seed, n_jobs
             As for `fit`.
 
@@ -141,15 +157,25 @@ class PolicyModel:
         """
         options = self._options("calibrated", folds, repeats, seed, n_jobs)
         rule = rule.rule if isinstance(rule, PolicyResults) else rule
-        scores, words = self._problem.score(self._study, options), self._problem.vocabulary
-        given = Given.read(scores, scores.rows, rule, "given", words, self._budget)
+        (scores, budget), words = self._score(options), self._problem.vocabulary
+        ledger = None if budget is None or budget.plain else budget.ledger
+        if ledger is None and isinstance(function := getattr(rule, "function", None), PricedRule):
+            scores, ledger = attach(scores, function.tariff.inputs), function.tariff.ledger
+        if budget is not None and budget.share is None and str(rule).strip().casefold() == "random":
+            raise PolicyError(
+                "Under these limits 'random' spends what another rule does. Evaluate that rule, "
+                "and use its value_ci(rule='random'), or give a probability."
+            )
+        given = Given.read(
+            scores, scores.rows, rule, "given", words, budget.share if budget else None
+        )
         candidate = given.independent(NEW_ROWS)
         rows = given.rows.derive(partial(_chances, candidate.actions))
         evaluation = Evaluation(rows=rows, noise=noise_of(scores), dof=degrees_of_freedom(rows))
         share = None
         if self._budget is not None or getattr(rule, "budget", None) is not None:
             share = float(evaluation.shares(candidate.actions).sum())
-        record = self._record(scores, evaluation, options, share, [])
+        record = self._record(scores, evaluation, options, [], budget, share, ledger)
         return RuleResults(model=self, _record=record, _candidate=candidate)
 
     def __repr__(self) -> str:
@@ -166,36 +192,54 @@ class PolicyModel:
         problem: Any = self._problem
         return replace(problem, trim=False).score(study, options)
 
+    def _score(self, options: FitOptions) -> tuple[Scores, Budget | None]:
+        """The scores with the columns of costs and limits, and the limits on the rows scored."""
+        scores, budget = self._problem.score(self._study, options), self._budget
+        if (costs := costs_of(scores.study, self._problem)) is not None:
+            scores = costs.attach(scores)
+        if scores.study is not self._study:
+            budget = self._limits.read(scores.study, self._problem)
+        return (scores, None) if budget is None else (attach(scores, budget.inputs), budget)
+
     def _record(
         self,
         scores: Scores,
         evaluation: Evaluation,
         options: FitOptions,
-        budget: float | None,
         notes: list[str],
+        limits: Budget | None,
+        share: float | None,
+        ledger: Ledger | None,
     ) -> Record:
         return Record(
             scores=scores,
             evaluation=evaluation,
             vocabulary=self._problem.vocabulary,
             options=options,
-            budget=budget,
+            budget=share,
+            limits=limits,
+            ledger=ledger,
+            costs=costs_of(scores.study, self._problem),
             notes=(*notes, *scores.notes, *study_notes(scores.study)),
         )
 
-    def _budget_notes(self, evaluation: Evaluation, actions: int, price: float) -> list[str]:
-        if self._budget is None:
+    def _budget_notes(
+        self, limits: Budget | None, evaluation: Evaluation, price: float
+    ) -> list[str]:
+        if limits is None or limits.share is None:
             return []
-        budget = f"The budget of {numbers.percent(self._budget)}"
-        spare = self._budget - evaluation.shares(Chosen(ACTION, actions)).sum()
+        budget = f"The budget of {numbers.percent(limits.share)}"
+        spare = limits.share - evaluation.shares(Chosen(ACTION, 2)).sum()
         if spare < -1e-9:
             raise PolicyError(f"{budget} is exceeded by {type(self._learner).__name__}'s rule.")
+        if not limits.plain:
+            return []
         if not price:
             return [f"{budget} does not bind."]
         notes = [f"{budget} binds, at a shadow price of {numbers.number(price)}."]
         if spare > _SPARE_FROM_TIES:
             notes.append(
-                "Rows that tie at its edge are all left out; a lottery among them could use the "
+                "Rows that tie at its edge are all left out; lottery=True could use the "
                 f"other {numbers.percent(spare)}."
             )
         return notes

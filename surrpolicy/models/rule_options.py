@@ -7,6 +7,7 @@ from surrpolicy.core.losses import Loss
 from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError, check_choice
 from surrpolicy.formula.split import Covariates
+from surrpolicy.models.budget_options import BudgetOptions
 from surrpolicy.models.model import PolicyModel
 from surrpolicy.rules.learner import Learner
 from surrpolicy.rules.regressor import Regressor
@@ -27,14 +28,14 @@ class RuleOptions:
     loss: str | Loss
     k: K | None
     interactions: int | None
-    budget: float | None
+    limits: BudgetOptions
 
     def model(
         self, formula: str, study: Study, problem: Problem, covariates: Covariates
     ) -> PolicyModel:
         """The model, once the study and the options are checked."""
         check_study(study)
-        return PolicyModel(formula, study, problem, self._learner(study, covariates), self.budget)
+        return PolicyModel(formula, study, problem, self._learner(study, covariates), self.limits)
 
     def _learner(self, study: Study, covariates: Covariates) -> Learner:
         if isinstance(self.rule, str):

@@ -11,6 +11,7 @@ from surrpolicy.data.request import Request
 from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.split import Covariates
+from surrpolicy.models.budget_options import BudgetOptions
 from surrpolicy.models.model import PolicyModel
 from surrpolicy.models.rule_options import RuleOptions
 from surrpolicy.nuisance.estimators import check_estimator
@@ -30,7 +31,10 @@ def policy(
     k: K | None = None,
     interactions: int | None = None,
     cost: Any = 0,
-    budget: float | None = None,
+    budget: Any = None,
+    spend: Any = None,
+    budget_by: str | None = None,
+    lottery: bool | str = False,
     propensity: Any = None,
     treated: Any = None,
     control: Any = None,
@@ -66,8 +70,16 @@ def policy(
         beyond that, and none for ``k="linear"``.
     cost : float or per-row, default 0
         The cost of treating one row, in the outcome's units.
-    budget : float, optional
-        The largest share that may be treated.
+    budget : float or dict, optional
+        The largest share that may be treated, or a dict of such shares by arm.
+    spend : float, optional
+        The most money per head, in the units of ``cost``.
+    budget_by : str, optional
+        A column of groups, within each of which ``budget`` and ``spend`` hold. In place of a
+        number they may then be a Series by group.
+    lottery : bool or str, default False
+        Whether rows that tie at a limit's edge draw lots for what is left. The draw depends on the
+        fit's seed and on the frame's index, or on the column of ids that is named here.
     propensity : float or per-row, optional
         The known probability of treatment. By default it is estimated.
     treated, control : optional
@@ -114,7 +126,9 @@ def policy(
         missing=missing,
     )
     study, problem = options.read(request, outcome, treatment, covariates, *controls)
-    kind = RuleOptions(rule, loss, k, interactions, budget)
+    kind = RuleOptions(
+        rule, loss, k, interactions, BudgetOptions(budget, spend, budget_by, lottery)
+    )
     return kind.model(formula, study, problem, covariates)
 
 

@@ -48,15 +48,17 @@ class PaperLearner(SieveLearner):
     folds: int
 
     @classmethod
-    def of(cls, learner: Learner, budget: float | None, folds: int) -> "PaperLearner":
+    def of(cls, learner: Learner, budgeted: bool, folds: int) -> "PaperLearner":
         """The paper's counterpart of a learner, if it has one."""
         if not isinstance(learner, SieveLearner):
             raise PolicyError(
                 "method='paper' values a sieve on the rows that chose it, which means nothing for "
                 "this kind of rule. Leave method= out."
             )
-        if budget is not None or learner.k == "auto":
-            raise PolicyError("The paper has no budget= or k='auto'. Use method='calibrated'.")
+        if budgeted or learner.k == "auto":
+            raise PolicyError(
+                "The paper has no budget=, spend= or k='auto'. Use method='calibrated'."
+            )
         return cls(**vars(replace(learner, k=3 if learner.k is None else learner.k)), folds=folds)
 
     @property

@@ -108,20 +108,21 @@ def plot_map(
 
 
 def plot_gain_curve(frame: pd.DataFrame, *, xlabel: str, ylabel: str, level: str, ax: Any) -> Any:
-    """The gain against the share acted on, beside the straight line of acting at random."""
+    """The gain against the share or the money used, beside that of using as much at random."""
     from matplotlib.ticker import PercentFormatter
 
     (axis,) = panels(ax, 1)
     colours = palette(axis)
-    share, band = frame["share"], literal(f"{level} uniform band")
+    used, band = frame.iloc[:, 0], literal(f"{level} uniform band")
     keys = [
-        *axis.plot(share, frame["gain"], color=colours.ink, label="highest estimated gains first"),
-        axis.fill_between(share, frame["lower"], frame["upper"], color=colours.shade, label=band),
-        *axis.plot(share, frame["random"], color=colours.accent, linestyle="--", label="at random"),
+        *axis.plot(used, frame["gain"], color=colours.ink, label="highest estimated gains first"),
+        axis.fill_between(used, frame["lower"], frame["upper"], color=colours.shade, label=band),
+        *axis.plot(used, frame["random"], color=colours.accent, linestyle="--", label="at random"),
     ]
     axis.axhline(0, color=colours.ink, linewidth=0.7)
-    axis.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axis.set(xlabel=literal(xlabel), ylabel=literal(ylabel, 36), xlim=(0, 1))
+    if "share" in frame:
+        axis.xaxis.set_major_formatter(PercentFormatter(1))
+    axis.set(xlabel=literal(xlabel), ylabel=literal(ylabel, 36), xlim=(0, used.iloc[-1]))
     legend(axis, keys, own=ax is None)
     return axis
 

@@ -1,4 +1,4 @@
-"""Uniform bands: along a covariate, over a map of two, and along the gain curve."""
+"""Uniform bands: along a covariate, and over a map of two."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from surrpolicy.evaluation.band import Limits
 from surrpolicy.report import numbers, plots
 from surrpolicy.report.numbers import Precision
 from surrpolicy.report.tables import Layout, Panel, Table
-from surrpolicy.report.vocabulary import Vocabulary, sentence_case
+from surrpolicy.report.vocabulary import Vocabulary
 
 _MOST_ROWS_SHOWN = 40
 _TWO = "two-sided"
@@ -187,62 +187,4 @@ class DecisionMap(Table):
             title=f"Verdicts over {x} and {y} at {numbers.level(self.band.alpha)} confidence",
             panels=[Panel(header=["Verdict", "Share of the map"], rows=rows)],
             notes=self.band._notes(),
-        )
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class GainCurve(Table):
-    """The gain per row over never acting, against the share acted on (the Qini curve).
-
-    Attributes
-    ----------
-    area, area_se : float
-        The curve's mean height above acting at random, and its standard error.
-    pvalue : float
-        For the null that targeting does no better than acting at random.
-    """
-
-    area: float
-    area_se: float
-    pvalue: float
-    critical_value: float
-    alpha: float
-    _frame: pd.DataFrame
-    _words: Vocabulary
-
-    @property
-    def frame(self) -> pd.DataFrame:
-        """``share``, ``gain``, ``se``, the uniform ``lower`` and ``upper``, and ``random``."""
-        return self._frame.copy()
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the curve on matplotlib axes, and return them."""
-        return plots.plot_gain_curve(
-            self._frame,
-            xlabel=f'Share assigned "{self._words.act}"',
-            ylabel=sentence_case(self._words.gain),
-            level=numbers.level(self.alpha),
-            ax=ax,
-        )
-
-    def _layout(self) -> Layout:
-        write = Precision.of(self._frame["se"], 2)
-        rows = [
-            [
-                f"{row.share:.0%}",
-                write(row.gain),
-                write.interval(row.lower, row.upper),
-                write(row.random),
-            ]
-            for row in self._frame.iloc[2::2].itertuples()
-        ]
-        header = ["Share", "Gain", f"{numbers.level(self.alpha)} uniform band", "At random"]
-        return Layout(
-            title=f'Gain over "{self._words.nobody}" by share: {self._words.gain}',
-            panels=[Panel(header=header, rows=rows)],
-            notes=[
-                f"Averaged over shares, targeting adds {write(self.area)} to choosing at random "
-                f"(std. err. {write(self.area_se)}). The null that it adds nothing has p-value "
-                f"{numbers.pvalue(self.pvalue)}. Each row is ranked by a fit that did not see it."
-            ],
         )

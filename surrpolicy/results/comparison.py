@@ -1,5 +1,6 @@
 """Several fits in one table."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -92,31 +93,35 @@ def _gain_note(fits: Mapping[Name, RuleResults]) -> str:
 
 
 def _budget_note(fits: Mapping[Name, RuleResults]) -> list[str]:
-    return ["With a budget, random means at the budget's share."] * any(
-        r._record.budget for r in fits.values()
-    )
+    budgeted = any(result._record.budgeted for result in fits.values())
+    return ["With a budget, random means spending the same at random."] if budgeted else []
 
 
 def _summary(fits: Mapping[Name, RuleResults], alpha: float) -> tuple[pd.DataFrame, Layout]:
-    figures, cells = [], []
+    figures, cells, budget_note = [], [], _budget_note(fits)
+    limits = [result._record.limits for result in fits.values()]
+    money = any(limit is not None and limit.costs is not None for limit in limits)
     for result in fits.values():
-        headline = result._headline(alpha)[:2]
-        write = precision([value for value, _ in headline])
+        gains = result._headline(alpha)
+        headline = dict(zip(("nobody", "everyone"), gains, strict=False))
+        if result._record.budgeted:
+            headline["random"] = gains[-1]
+        write = precision([value for value, _ in headline.values()])
         known = {"share_treated": result.share_treated, "nobs": result.nobs}
-        column = [
-            (
-                f'Share assigned "{result._record.vocabulary.act}"',
-                numbers.percent(result.share_treated),
-            )
-        ]
-        for word, (value, test) in zip(("nobody", "everyone"), headline, strict=True):
+        share = numbers.percent(result.share_treated)
+        column = [(f'Share assigned "{result._record.vocabulary.act}"', share)]
+        if money:
+            known["spent"] = getattr(result, "spent", math.nan)
+            column.append(("Spending a head", numbers.number(known["spent"])))
+        labels = ["Held out", f"{numbers.level(alpha)} interval", "p-value"]
+        labels = [INDENT + label for label in labels]
+        for word, (value, test) in headline.items():
             known |= value.frame.assign(pvalue=test.pvalue).iloc[0].add_suffix(f"_{word}").to_dict()
-            column += [
-                (f'Gain over "{test.benchmark}"', write(value.estimate)),
-                (f"{INDENT}Held out", write(value.held_out)),
-                (f"{INDENT}{numbers.level(alpha)} interval", write.interval(*value)),
-                (f"{INDENT}p-value", numbers.pvalue(test.pvalue)),
-            ]
+            title = f'Gain over "{"random" if word == "random" else test.benchmark}"'
+            texts = [write(value.estimate), write(value.held_out), write.interval(*value)]
+            column += zip([title, *labels], [*texts, numbers.pvalue(test.pvalue)], strict=True)
+        if budget_note and "random" not in headline:
+            column += [(label, "") for label in ('Gain over "random"', *labels)]
         figures.append(pd.Series(known))
         cells.append([*column, ("Rows", f"{result.nobs:,}")])
     rows = [[line[0][0], *(text for _, text in line)] for line in zip(*cells, strict=True)]
@@ -126,7 +131,7 @@ def _summary(fits: Mapping[Name, RuleResults], alpha: float) -> tuple[pd.DataFra
     )
     notes = [_gain_note(fits), "A small p-value says that the rule beats the benchmark."]
     return pd.concat(figures, axis=1, keys=_keys(fits)), Layout(
-        title="Fits compared", panels=[panel], notes=[" ".join(notes)]
+        title="Fits compared", panels=[panel], notes=[" ".join(notes + budget_note)]
     )
 
 

@@ -1,19 +1,21 @@
 """What any rule is worth on a study's rows."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, overload
 
 import pandas as pd
 
-from surrpolicy.core.rows import Rows
+from surrpolicy.core.rows import Array, Rows
 from surrpolicy.errors import PolicyError, check_alpha
+from surrpolicy.evaluation.at_random import AT_RANDOM, Ledger
 from surrpolicy.evaluation.evaluation import Candidate
 from surrpolicy.evaluation.sensitivity import Exposure
 from surrpolicy.evaluation.value import Value
 from surrpolicy.report.vocabulary import sentence_case
 from surrpolicy.results.base import Record, UnavailableError
 from surrpolicy.results.benchmark_tests import BenchmarkTest, BenchmarkTests
+from surrpolicy.results.budget import BudgetTable, totals
 from surrpolicy.results.describe import Profile
 from surrpolicy.results.diagnostics import Diagnostics
 from surrpolicy.results.given import Given, as_list
@@ -84,6 +86,31 @@ class RuleResults:
         """The weighted share of the rows used on which the rule acts."""
         return float(self._record.evaluation.shares(self._candidate.actions).sum())
 
+    @cached_property
+    def spent(self) -> float:
+        """The money that the rule spends per head on the rows used, in the units of ``cost``.
+
+        Examples
+        --------
+        >>> from surrpolicy import datasets, policy
+        >>> res = policy("y ~ a | edu + earn", datasets.job_training(), cost=774, spend=200).fit()
+        >>> round(res.spent)
+        200
+        """
+        record = self._record
+        if record.costs is None:
+            raise UnavailableError("spent adds up what is paid as cost=, so it needs policy().")
+        count = partial(totals, Ledger(costs=record.costs), self._candidate.actions)
+        (_, money), mass = record.rows.sum(count)
+        return float(money.sum() / mass.sum())
+
+    def budget_table(self) -> BudgetTable:
+        """Each of the model's limits, what the rule uses of it, and its shadow price."""
+        record = self._record
+        if record.limits is None:
+            raise UnavailableError("This model has no limits. Give it budget= or spend=.")
+        return BudgetTable.of(record.limits, record.rows, self._candidate.actions, self._prices)
+
     def value_ci(
         self, alpha: float = 0.05, relative_to: Any = None, rule: Any = None
     ) -> ValueInterval:
@@ -126,10 +153,10 @@ class RuleResults:
         Parameters
         ----------
         benchmark : benchmark or list of benchmarks
-            ``"everyone"``, ``"nobody"``, ``"random"`` (half the rows, or the budget's share), a
-            probability, a condition such as ``"edu < 12"``, a boolean vector, a function of the
-            data, a `PolicyRule` from other rows, or the results of another fit to the same rows.
-            A list gives one table.
+            ``"everyone"``, ``"nobody"``, ``"random"`` (half the rows, or under a budget the same
+            spending), a probability, a condition such as ``"edu < 12"``, a boolean vector, a
+            function of the data, a `PolicyRule` from other rows, or the results of another fit to
+            the same rows. A list gives one table.
 
         Examples
         --------
@@ -157,8 +184,10 @@ class RuleResults:
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Who is treated, the gains with their tests, and how they were estimated."""
+        record = self._record
+        notes = self.budget_table().notes() if record.limits and not record.limits.plain else []
         return Summary(
-            _record=self._record,
+            _record=replace(record, notes=(*notes, *record.notes)),
             _headline=self._headline(alpha),
             _share=self.share_treated,
             _details=self._details(alpha),
@@ -231,6 +260,10 @@ class RuleResults:
         """The rows with all that this rule's candidate reads."""
         return self._record.rows
 
+    @property
+    def _prices(self) -> Array | None:
+        return None
+
     def _nuisances(self, asked: str) -> Nuisances:
         if self._record.scores.nuisances is None:
             raise UnavailableError(
@@ -248,6 +281,8 @@ class RuleResults:
         if isinstance(given, RuleResults):
             return given._as_candidate(self, rows, key)
         record = self._record
+        if record.ledger and isinstance(given, str) and given.strip().casefold() in AT_RANDOM:
+            return rows, record.ledger.at_random(*self._as_candidate(self, rows, key))
         read = Given.read(record.scores, rows, given, key, record.vocabulary, record.budget)
         return self._vetted(read)
 
@@ -281,7 +316,7 @@ class RuleResults:
         """The gain over each constant rule, with its test."""
         check_alpha(alpha)
         words = ["nobody", "everyone"]
-        if self._record.budget is not None:
+        if self._record.budgeted:
             words.append("random")
         lines = []
         for benchmark, gain in map(self._gain, words):

@@ -10,14 +10,14 @@ import pandas as pd
 
 from surrpolicy.core.rows import Array, Block, Rows
 from surrpolicy.data.arms import key_of
-from surrpolicy.data.new_data import read_covariates
 from surrpolicy.data.request import is_dask
-from surrpolicy.data.variables import Variable
+from surrpolicy.data.study import RowFunction
 from surrpolicy.errors import PolicyError
 from surrpolicy.evaluation import gain_curve
 from surrpolicy.evaluation.actions import Actions, Chosen, choose
 from surrpolicy.evaluation.evaluation import Candidate, Evaluation
 from surrpolicy.evaluation.plan import Plan, Refits
+from surrpolicy.rules.budget.budget import read_variable
 from surrpolicy.rules.learner import Fit, Learner, Task
 from surrpolicy.scores.scores import Scores
 
@@ -75,20 +75,26 @@ class Learning:
                 "frame with its incomplete rows dropped. For a fit to other rows, pass its .rule."
             )
         data = None if is_dask(own.study.data) else own.study.data
-        for variable in self.task.variables:
-            if variable.key not in rows.sample:
-                rows = scores.study.attach(rows, variable.key, partial(_read, data, variable))
+        for key, function in self._inputs.items():
+            if key not in rows.sample:
+                rows = scores.study.attach(rows, key, partial(_read, data, function))
         return rows
 
-    def gain_curve(self, evaluation: Evaluation, seed: int) -> gain_curve.Gains:
-        """The gain curve of this learner's rankings."""
+    def gain_curve(
+        self, evaluation: Evaluation, seed: int, costs: gain_curve.Usage | None, most: float | None
+    ) -> gain_curve.Gains:
+        """The gain curve of this learner's rankings, over places or else over ``costs``."""
         plan = Plan.draw(self.task.rows, seed, 1)
         ranks = self.fit.rank(self.learner, self.task, plan)
-        return gain_curve.estimate(evaluation, plan, ranks, self._keys)
+        return gain_curve.estimate(evaluation, plan, ranks, self._keys, costs, most)
 
     @property
     def _keys(self) -> list[str]:
-        return [variable.key for variable in self.task.variables]
+        return list(self._inputs)
+
+    @property
+    def _inputs(self) -> dict[str, RowFunction]:
+        return {v.key: partial(read_variable, v) for v in self.task.variables} | {**self.fit.inputs}
 
 
 def decisions(name: str, rule: Callable[[Block], Array], block: Block) -> Block:
@@ -105,7 +111,6 @@ def _same_units(first: Scores, second: Scores) -> bool:
     )
 
 
-def _read(data: Any, variable: Variable, frame: pd.DataFrame, kept: Array) -> Array:
-    """A covariate from its own fit's frame, or on Dask from the partition at hand."""
-    source = frame if data is None else data
-    return read_covariates([variable], source[kept])[0][variable.key]
+def _read(data: Any, function: RowFunction, frame: pd.DataFrame, kept: Array) -> Array:
+    """A column from its own fit's frame, or on Dask from the partition at hand."""
+    return function(frame if data is None else data, kept)

@@ -6,21 +6,23 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
-from surrpolicy.core.rows import Rows
+from surrpolicy.core.rows import Array, Rows
 from surrpolicy.errors import check_alpha
-from surrpolicy.evaluation import gain_curve
 from surrpolicy.evaluation.evaluation import Candidate
-from surrpolicy.results.bands import Band, DecisionMap, GainCurve
+from surrpolicy.results.bands import Band, DecisionMap
 from surrpolicy.results.base import UnavailableError
 from surrpolicy.results.describe import Profile
 from surrpolicy.results.evaluated import RuleResults
+from surrpolicy.results.gain_curve import GainCurve, Over
 from surrpolicy.results.given import Given
 from surrpolicy.results.learning import Learning
 from surrpolicy.results.leaves import Leaves
 from surrpolicy.results.sieve import SieveExtras
 from surrpolicy.results.summary import Coefficients, Details
+from surrpolicy.rules.budget.learner import PricedFit
 from surrpolicy.rules.digest import Digest
 from surrpolicy.rules.rule import PolicyRule
 from surrpolicy.rules.sieve.fit import SieveFit
@@ -59,8 +61,11 @@ class PolicyResults(RuleResults):
 
     @property
     def shadow_price(self) -> float:
-        """The extra cost of acting that makes the rule meet its budget; 0 if none binds."""
-        return self._learning.fit.price
+        """The gain from one more place, or under ``spend`` unit of money; 0 if no limit binds."""
+        prices = self._prices
+        if prices.size > 1:
+            raise UnavailableError("Each limit has its own shadow price. See budget_table().")
+        return float(prices.item())
 
     @property
     def cutoff(self) -> pd.Series:
@@ -90,8 +95,20 @@ class PolicyResults(RuleResults):
             raise UnavailableError("This rule classifies the rows, and estimates no effect.")
         return self._apply(replace(self.rule, function=effects), data, False).rename("effect")
 
-    def gain_curve(self, alpha: float = 0.05) -> GainCurve:
-        """Gain against the share treated, with a uniform band and a test that targeting helps.
+    def gain_curve(
+        self, alpha: float = 0.05, *, over: Over | None = None, up_to: float | None = None
+    ) -> GainCurve:
+        """Gain against the budget, with a uniform band and a test that targeting helps.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the confidence level.
+        over : {"share", "spend"}, optional
+            The share treated, or the money spent per head. By default it is money under ``spend=``,
+            and with several arms that have costs. Limits by arm or by group play no part.
+        up_to : float, optional
+            Where the curve ends. By default everyone then has the dearest action.
 
         Examples
         --------
@@ -100,22 +117,7 @@ class PolicyResults(RuleResults):
         >>> list(curve.frame.columns)
         ['share', 'gain', 'se', 'lower', 'upper', 'random']
         """
-        check_alpha(alpha)
-        record, shares = self._record, gain_curve.SHARES
-        curve = self._learning.gain_curve(record.evaluation, record.seed)
-        limits = curve.process.limits(alpha, "two-sided", record.rng("band"))
-        gains = curve.process.estimate
-        columns = {"share": shares, "gain": gains, "se": curve.process.se}
-        columns |= {"lower": limits.lower, "upper": limits.upper, "random": shares * gains[-1]}
-        return GainCurve(
-            area=curve.area.plug_in.centre,
-            area_se=curve.area.plug_in.se,
-            pvalue=curve.area.published().pvalues()[2],
-            critical_value=limits.critical_value,
-            alpha=alpha,
-            _frame=pd.DataFrame(columns),
-            _words=record.vocabulary,
-        )
+        return GainCurve.of(self._record, self._learning, alpha, over, up_to)
 
     def leaves(self, alpha: float = 0.05) -> Leaves:
         """A tree's leaves, with effects and intervals that allow for their having been chosen.
@@ -128,6 +130,7 @@ class PolicyResults(RuleResults):
         ['action', 'rows', 'share', 'effect', 'se', 'lower', 'upper']
         """
         check_alpha(alpha)
+        self._check_not_priced("leaves()")
         if not isinstance(fit := self._learning.fit, TreeFit):
             raise UnavailableError("Only a tree has leaves. Fit one with rule='tree'.")
         return Leaves.of(self._record, fit.rule, ChosenLeaves.of(fit, self._learning.task), alpha)
@@ -222,7 +225,22 @@ class PolicyResults(RuleResults):
         """The number of terms, or under ``k="auto"`` their effective number after shrinkage."""
         return self._sieve("effective_terms").fit.minimum.solution.effective_terms
 
+    @property
+    def _prices(self) -> Array:
+        fit, limits = self._learning.fit, self._record.limits
+        if isinstance(fit, PricedFit):
+            return fit.prices
+        return np.array([[fit.price / ((limits and limits.unit) or 1)]])
+
+    def _check_not_priced(self, wanted: str) -> None:
+        if isinstance(self._learning.fit, PricedFit):
+            raise UnavailableError(
+                f"Under these limits the rule sets estimated gains against prices, and has no "
+                f"{wanted}. Print its .rule, or fit it with no limit but a plain budget=."
+            )
+
     def _sieve(self, wanted: str) -> SieveExtras:
+        self._check_not_priced(wanted)
         if not isinstance(fit := self._learning.fit, SieveFit):
             raise UnavailableError(
                 f"This kind of rule has no {wanted}, which belongs to the smooth rule of policy(). "

@@ -1,7 +1,7 @@
 """What a kind of rule must supply. The evaluation gives it values, tests and tables."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from surrpolicy.core.rows import Array, Block, Rows
 from surrpolicy.data.redundancy import redundant
+from surrpolicy.data.study import RowFunction
 from surrpolicy.data.variables import Variable
 from surrpolicy.evaluation.plan import Plan, Refits
 from surrpolicy.scores.noise import Noise
@@ -69,6 +70,8 @@ class Fit:
         Whether the rule may fit its rows so closely that its in-sample value means nothing.
     orders
         How many orders of the slices to average: an even number. Each takes eight refits.
+    inputs
+        How to read what the rule needs beyond the covariates, by their names in a block.
     """
 
     rule: Rule
@@ -77,6 +80,7 @@ class Fit:
     rivals: Callable[[Block], Array] | None = None
     interpolates: bool = False
     orders: int = 2
+    inputs: Mapping[str, RowFunction] = field(default_factory=dict)
 
     @property
     def effects(self) -> Rule | None:

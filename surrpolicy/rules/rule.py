@@ -16,6 +16,7 @@ from surrpolicy.errors import PolicyError, listing
 from surrpolicy.evaluation.actions import acts
 from surrpolicy.report import tree as diagram
 from surrpolicy.rules import file as rule_file
+from surrpolicy.rules.budget.rule import PricedRule
 from surrpolicy.rules.digest import Digest
 from surrpolicy.rules.learner import Rule
 from surrpolicy.rules.tree.rule import TreeRule
@@ -50,7 +51,10 @@ class PolicyRule:
     @property
     def columns(self) -> list[Any]:
         """The columns that new data must have."""
-        return list({name: None for v in self.function.variables for name in v.term.columns})
+        names = [name for variable in self.function.variables for name in variable.term.columns]
+        if isinstance(self.function, PricedRule):
+            names += self.function.ids
+        return list(dict.fromkeys(names))
 
     def predict(self, data: Any) -> pd.Series:
         """``g`` for each row of a frame, or NaN where a covariate is missing."""
@@ -103,8 +107,11 @@ class PolicyRule:
     def _on_frame(
         self, decide: bool, lenient: bool, nullable: bool, frame: pd.DataFrame
     ) -> pd.Series:
-        read = read_with_gaps if isinstance(self.function, TreeRule) else read_covariates
-        block, complete = read(self.function.variables, frame, lenient=lenient)
+        if isinstance(self.function, PricedRule):
+            block, complete = self.function.read(frame, lenient=lenient)
+        else:
+            read = read_with_gaps if isinstance(self.function, TreeRule) else read_covariates
+            block, complete = read(self.function.variables, frame, lenient=lenient)
         g = np.full(len(frame), np.nan)
         for start in range(0, len(block["position"]), BLOCK_ROWS):
             piece = take(block, slice(start, start + BLOCK_ROWS))
