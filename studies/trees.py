@@ -1,4 +1,4 @@
-"""Size and coverage with rule="tree". Prints the tables of docs/trees.md.
+"""Size and coverage with rule="tree". Without names, it writes the table of docs/trees.md.
 
     python studies/trees.py [--reps 300] [--cases FILE] [--known-truth FOLDER] [NAME ...]
 
@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pages import write_table
 
 from surrpolicy import PolicyError, Tree, policy
 
@@ -100,18 +101,17 @@ def on_leaves(res: Any, new: pd.DataFrame | None) -> dict[str, float]:
     }
 
 
-def calibration(cases: dict[str, Any], reps: int) -> None:
-    print(
-        "| Study | Rejects | Gain covered | Leaves covered | By plain limits | Width over plain |"
-    )
-    print("|---|--:|--:|--:|--:|--:|")
-    for name, case in cases.items():
-        runs = pd.DataFrame(filter(None, (one_run(case, seed) for seed in range(reps))))
-        mean = runs.mean()
-        rates = mean.filter(like="rejects").max(), mean.filter(like="covers").min()
-        cells = [f"{x:.3f}" for x in (*rates, mean["leaves"], mean["plain"])]
-        refused = f" ({reps - len(runs)} refused)" if len(runs) < reps else ""
-        print(f"| {name}{refused} | {' | '.join(cells)} | {mean['width']:.2f} |", flush=True)
+def calibration(name: str, case: Any, reps: int) -> dict[str, str]:
+    runs = pd.DataFrame(filter(None, (one_run(case, seed) for seed in range(reps))))
+    mean, refused = runs.mean(), reps - len(runs)
+    return {
+        "Study": f"{name} ({refused} refused)" if refused else name,
+        "Rejects": f"{mean.filter(like='rejects').max():.3f}",
+        "Gain covered": f"{mean.filter(like='covers').min():.3f}",
+        "Leaves covered": f"{mean['leaves']:.3f}",
+        "By plain limits": f"{mean['plain']:.3f}",
+        "Width over plain": f"{mean['width']:.2f}",
+    }
 
 
 def advantage(folder: Path) -> None:
@@ -135,6 +135,10 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     further = runpy.run_path(args.cases)["CASES"] if args.cases else []
     studies = TRIALS | {case.__name__: case for case in further}
-    calibration({name: studies[name] for name in args.names or studies}, args.reps)
+    rows = [calibration(name, studies[name], args.reps) for name in args.names or studies]
+    if args.names:
+        print(pd.DataFrame(rows).to_string(index=False))
+    else:
+        write_table("trees.md", "calibration", rows)
     if args.known_truth:
         advantage(args.known_truth)
