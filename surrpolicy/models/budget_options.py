@@ -104,6 +104,8 @@ class BudgetOptions:
         rows = study.attach(study.rows, found.key, partial(read_variable, found))
         (counts,) = rows.sum(partial(_counts, found))
         used = {level: n for level, n in zip(found.levels or (), counts, strict=True) if n}
+        if len(used) < 2:
+            raise PolicyError(f"budget_by={name!r} has only one group. Leave it out.")
         return Variable.of_levels(term, used, check=True)
 
 

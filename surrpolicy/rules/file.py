@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from surrpolicy.errors import PolicyError
+from surrpolicy.rules.budget.rule import PricedRule
 from surrpolicy.rules.digest import Digest
 from surrpolicy.rules.effects import Threshold
 from surrpolicy.rules.learner import Rule
-from surrpolicy.rules.saved import boosted, sieve, stack, tree
+from surrpolicy.rules.saved import boosted, priced, sieve, stack, tree
 from surrpolicy.rules.saved.checks import are, is_number, require
 from surrpolicy.rules.sieve.rule import SieveRule
 from surrpolicy.rules.stack.rule import BoostedTrees, Stack
-from surrpolicy.rules.tree.rule import TreeRule
+from surrpolicy.rules.tree.rule import LeafEffects, TreeRule
 
 FORMAT = "surrpolicy rule"
 VERSION = 2
@@ -125,6 +126,8 @@ def _write_function(function: Rule) -> dict[str, Any]:
             return sieve.write(function)
         case TreeRule():
             return tree.write(function)
+        case PricedRule(effects=SieveRule() | LeafEffects() | BoostedTrees() | Stack()):
+            return priced.write(function)
         case Threshold(effects=BoostedTrees() as effects, price=price):
             return boosted.write(effects) | {"price": price}
         case Threshold(effects=Stack() as effects, price=price):
@@ -141,6 +144,8 @@ def _read_function(kind: Any, rule: Any) -> Rule:
             return sieve.read(rule)
         case "tree":
             return tree.read(rule)
+        case "priced":
+            return priced.read(rule)
         case "boosted" | "stack":
             require(is_number(rule.get("price")), "its price is not a number")
             effects = boosted.read(rule) if kind == "boosted" else stack.read(rule)

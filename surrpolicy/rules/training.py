@@ -114,9 +114,13 @@ def as_rows(block: Block) -> Rows:
     return Rows(blocks=[block], sample=block, n=len(block["position"]))
 
 
+def drawn(rate: float, block: Block) -> Array:
+    """A mask of about this share of the rows, which depends on their positions alone."""
+    return (scramble(block["position"], _KEY) >> np.uint64(11)) * 2.0**-53 < rate
+
+
 def _draw(rate: float, block: Block) -> Sums:
-    luck = (scramble(block["position"], _KEY) >> np.uint64(11)) * 2.0**-53
-    return ([take(block, luck < rate)],)
+    return ([take(block, drawn(rate, block))],)
 
 
 def _table(variables: Sequence[Variable], block: Block) -> pd.DataFrame:

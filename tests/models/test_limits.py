@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import dask.dataframe as dd
@@ -5,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from surrpolicy import PolicyError, Tree, compare, cost_sensitive, policy
+from surrpolicy import PolicyError, Tree, compare, cost_sensitive, load_rule, policy
 from surrpolicy.evaluation import at_random
 from surrpolicy.rules.budget import learner
+from surrpolicy.rules.file import checksum
 from tests.oracles import best_allocation
 
 FORMULA = "y ~ a | x + z"
@@ -201,6 +203,42 @@ def test_the_curve_can_stop_early_or_run_over_shares(spending):
     assert spending.gain_curve(over="share").frame["share"].iloc[-1] == 1
     with pytest.raises(PolicyError, match="needs cost="):
         fit().gain_curve(over="spend")
+
+
+@pytest.mark.parametrize("rule", ["smooth", Tree(depth=1), "boosted", "best"])
+def test_a_saved_rule_decides_the_same(rule, tmp_path):
+    df, new = (trial(500, seed).round({"x": 1, "fee": 0}) for seed in (0, 1))
+    res = fit(df=df, rule=rule, cost="fee", spend=0.2, budget=0.3, budget_by="site", lottery="id")
+    res.rule.save(tmp_path / "rule.json")
+    loaded = load_rule(tmp_path / "rule.json")
+    assert loaded.predict(new).equals(res.predict(new))
+    assert str(loaded) == str(res.rule)
+    assert loaded.columns == res.rule.columns
+    judged = policy(FORMULA, new, cost="fee").evaluate(loaded).summary().frame
+    assert judged.index[-1] == "Random (same spending)"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"per_head": [[0.0], [0.0]]},
+        {"per_head": [["0"]]},
+        {"per_money": []},
+        {"costs": [1, 2]},
+        {"costs": [-1]},
+        {"costs": ["fee"]},
+        {"groups": {"name": "x", "value": {"column": "x"}, "optional": []}},
+        {"lottery": {"ids": None, "key": -1, "width": 0.1}},
+        {"effects": {"kind": "priced"}},
+    ],
+)
+def test_a_damaged_file_is_refused(spending, damage, tmp_path):
+    spending.rule.save(path := tmp_path / "rule.json")
+    content = json.loads(path.read_text())
+    content["rule"] |= damage
+    path.write_text(json.dumps(content | {"sha256": checksum(content["rule"])}))
+    with pytest.raises(PolicyError, match="is damaged"):
+        load_rule(path)
 
 
 def test_dask_gives_the_same_answer():

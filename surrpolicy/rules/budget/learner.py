@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from surrpolicy.core.rows import Array, Block, Rows, Sums, concatenate, scramble, take, weights
+from surrpolicy.core.rows import Array, Block, Rows, Sums, concatenate, take, weights
 from surrpolicy.core.streams import stream
 from surrpolicy.errors import PolicyError
 from surrpolicy.evaluation.plan import Plan, Refits
@@ -15,6 +15,7 @@ from surrpolicy.rules.budget.prices import Market
 from surrpolicy.rules.budget.rule import PricedRule, Tariff
 from surrpolicy.rules.learner import Fit, Learner, Rule, Task, refit_each
 from surrpolicy.rules.sieve.fit import SieveFit
+from surrpolicy.rules.training import drawn
 from surrpolicy.rules.tree.learner import Tree
 from surrpolicy.scores.scores import gains
 
@@ -23,7 +24,6 @@ _ROWS_A_GROUP_IN_REFITS = 10_000
 _MOST_ROWS_IN_REFITS = 200_000
 # A lottery settles differences up to this share of the effects' mean size.
 _TIE = 1e-4
-_KEY = np.uint64(0x2545F4914F6CDD1D)
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,8 +176,7 @@ def _charged(effects: Refits, tariffs: Sequence[Tariff], block: Block, sets: Arr
 
 
 def _draw(keys: list[str], effects: Rule | None, rate: float, block: Block) -> Sums:
-    luck = (scramble(block["position"], _KEY) >> np.uint64(11)) * 2.0**-53
     columns = {key: block[key] for key in keys if key in block}
     if effects is not None:
         columns["effects"] = effects(block)
-    return ([take(columns, luck < rate)],)
+    return ([take(columns, drawn(rate, block))],)

@@ -15,7 +15,7 @@ MOST_PARTS = 8
 
 def write(stack: Stack) -> dict[str, Any]:
     """The stack's keys."""
-    parts = [{"name": p.name, "share": p.share, **_write_effects(p.effects)} for p in stack.parts]
+    parts = [{"name": p.name, "share": p.share, **write_effects(p.effects)} for p in stack.parts]
     return {"kind": "stack", "parts": parts}
 
 
@@ -32,7 +32,8 @@ def read(rule: Any) -> Stack:
     return stack
 
 
-def _write_effects(effects: Rule) -> dict[str, Any]:
+def write_effects(effects: Rule) -> dict[str, Any]:
+    """The keys of a sieve, a tree or boosted trees that estimate effects."""
     if isinstance(effects, SieveRule):
         return sieve.write(effects)
     if isinstance(effects, BoostedTrees):
@@ -44,11 +45,12 @@ def _write_effects(effects: Rule) -> dict[str, Any]:
 def _part(entry: Any, labels: list[Any]) -> Part:
     match entry:
         case {"name": str(name), "share": share} if is_number(share) and 0 < share <= 1:
-            return Part(name=name, share=share, effects=_read_effects(entry, labels))
+            return Part(name=name, share=share, effects=read_effects(entry, labels))
     raise ValueError("a part of its stack lacks a name or a share")
 
 
-def _read_effects(entry: Any, labels: list[Any]) -> Rule:
+def read_effects(entry: Any, labels: list[Any]) -> Rule:
+    """What `write_effects` wrote."""
     match entry.get("kind"):
         case "sieve":
             return sieve.read(entry)
@@ -57,4 +59,4 @@ def _read_effects(entry: Any, labels: list[Any]) -> Rule:
         case "tree":
             rule = tree.read(entry | {"labels": labels})
             return LeafEffects(root=rule.root, covariates=rule.covariates)
-    raise ValueError("a part of its stack is of an unknown kind")
+    raise ValueError("one of its parts is of an unknown kind")
