@@ -48,7 +48,7 @@ SIZES = {2_000: 1, 10_000: 2, 100_000: 10}  # With the divisor of the number of 
 
 
 def average_effect(formula: str, data: pd.DataFrame, options: dict[str, Any], seed: int = 0) -> Any:
-    results = policy(formula, data, k="linear", **options).fit(seed=seed)
+    results = policy(formula, data, k="linear", **options).evaluate("everyone", seed=seed)
     return results, results.value_ci(rule="everyone", relative_to="nobody")
 
 
@@ -187,7 +187,7 @@ def controls(runs: int) -> Iterator[Row]:
 
 
 def acic(runs: int) -> Iterator[Row]:
-    """Errors in standard deviations of the outcome. Every other setting was kept out of tuning."""
+    """Errors in standard deviations of the outcome. Tuning used the other settings."""
     from doubleml import DoubleMLData, DoubleMLIRM
     from lightgbm import LGBMClassifier, LGBMRegressor
 

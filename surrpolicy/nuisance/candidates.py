@@ -18,6 +18,7 @@ from surrpolicy.nuisance.features import Factor, Term, evaluate
 Candidate = tuple[Term, ...]
 
 _SHORTLIST = 30
+_LONG_TAIL = 1.2
 _MOST_FOR_ALL_TRIPLES = 25
 
 
@@ -74,6 +75,23 @@ def _times(first: Candidate, second: Candidate) -> Candidate:
     )
 
 
+def into_tails(terms: Sequence[Term], cuts: Sequence["Cuts"]) -> list[Candidate]:
+    """Each term with its lines and hinges carried on into any long tail that they stop short of."""
+    reach = {}
+    for cut in cuts:
+        line, (low, high) = cut.line, cut.reach
+        if high - low > _LONG_TAIL * (line.high - line.low):
+            reach[line.key] = min(low, line.low), max(high, line.high)
+
+    def longer(factor: Factor) -> Factor:
+        if factor.key not in reach or factor.kind == "step":
+            return factor
+        low, high = reach[factor.key]
+        return replace(factor, low=low if factor.kind == "line" else factor.low, high=high)
+
+    return [(wide,) for term in terms if (wide := tuple(map(longer, term))) != term]
+
+
 class Cuts:
     """The steps and hinges of a line, at every one of its values."""
 
@@ -100,6 +118,8 @@ class Cuts:
             np.where(usable, count.sum() / np.maximum(variance, 1e-9), 0) / count.sum()
         )
         self._below = below
+        # The range of all but the outermost value on each side.
+        self.reach = float(values[min(1, len(values) - 1)]), float(values[max(len(values) - 2, 0)])
         self.ranks = (share.cumsum() - share / 2)[self._index]
         # Neighbouring cuts are so alike that many values make only a few separate tests.
         self.tries = int(min(len(values) - 2, _SHORTLIST)) if len(values) > 2 else 0

@@ -12,7 +12,7 @@ from itertools import combinations_with_replacement, compress
 import numpy as np
 
 from surrpolicy.core.rows import Array, Block, by_unit, take, weights
-from surrpolicy.nuisance.candidates import Candidate, Cuts, normal_score, products
+from surrpolicy.nuisance.candidates import Candidate, Cuts, into_tails, normal_score, products
 from surrpolicy.nuisance.features import Factor, Term, evaluate, keys_of
 from surrpolicy.nuisance.grids import ranked, uneven
 from surrpolicy.nuisance.learner import ASSIGNMENT, in_arms, units_by_arm
@@ -111,8 +111,12 @@ class _Regression:
 
     def noise(self, apart: Array) -> Array:
         """The variance behind each column's t statistic, raised for clusters and unequal noise."""
-        robust = _sums_of_squares(by_unit(self._units, (apart * self.residual).T).T)
-        return np.maximum(robust / (_sums_of_squares(apart) + 1e-100), self.variance)
+        size = _sums_of_squares(apart) + 1e-100
+        pull, leverage = (by_unit(self._units, (apart * x).T) for x in (self.residual, apart))
+        leverage = leverage / size
+        # Each unit's part of the score, had the column been fitted without it.
+        left_out = (pull - leverage * pull.sum(axis=0)) / np.maximum(1 - leverage, _ROUNDING)
+        return np.maximum(_sums_of_squares(left_out.T) / size, self.variance)
 
     def _own(self, columns: Array) -> Array:
         columns = columns.take(self.among, axis=1)
@@ -145,7 +149,10 @@ class _Search:
         )
         cuts = self._cuts + self._product_cuts
         bar = np.sqrt(2 * np.log(1 + tried + sum(cut.tries for cut in cuts)))
-        if self._choose([*candidates, *Cuts.best(cuts, scores)], bar):
+        candidates += Cuts.best(cuts, scores)
+        lines = [(cut.line,) for cut in self._cuts]
+        candidates += into_tails([*lines, *self._found.terms], self._cuts)
+        if self._choose(candidates, bar):
             return True
         # Curvature may be spread too thin for any one product to show.
         pairs = combinations_with_replacement([cut.line for cut in self._cuts], 2)

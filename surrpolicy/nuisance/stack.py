@@ -82,7 +82,7 @@ class Stack:
             return replace(self, shares=shares)
         calibration = Calibration.fit(sample, self._indices(stages))
         stack = replace(self, shares=shares, calibration=calibration)
-        if len(keys) < 2:
+        if len(keys) < 2 or not calibration.slopes.any():
             return stack
         predicted, local = stack._predict(sample, stages), {}
         surprise = sample[ASSIGNMENT] - predicted[expected(ASSIGNMENT)][:, 1]

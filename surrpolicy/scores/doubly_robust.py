@@ -103,7 +103,7 @@ class Welfare:
         rows, tilt = fit.rows, None
         if not known:
             survey = Survey.of(rows, _extremes(study), bounds)
-            notes += self._check_overlap(survey, study)
+            notes += self._check_overlap(survey, study, options)
             notes += stratified.one_armed_levels(study)
             tilt = None if options.published else survey.tilt
         scorer = Scorer(
@@ -169,14 +169,10 @@ class Welfare:
         outcome = -block["outcome"] if self.minimize else block["outcome"]
         return ([(outcome - block["treated"] * block.get("cost", self.cost)).min()],)
 
-    def _check_overlap(self, survey: Survey, study: Study) -> list[str]:
+    def _check_overlap(self, survey: Survey, study: Study, options: FitOptions) -> list[str]:
         """Refuse many extreme propensities, and count those that were clipped."""
-        outside, clipped, extreme, bounds = (
-            survey.extreme,
-            survey.clipped,
-            survey.extremes,
-            survey.bounds,
-        )
+        clipped, extreme, bounds = survey.clipped, survey.extremes, survey.bounds
+        outside = survey.extreme if options.published else max(survey.extreme, survey.deserted)
         if lacks_overlap(outside, n := study.rows.n):
             remedy = "Pass trim=True to keep the rows with overlap."
             if self.trim:

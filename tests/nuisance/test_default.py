@@ -198,3 +198,27 @@ def test_the_seed_moves_a_trimmed_study_little(shared_data, file):
     fits = [model.fit(seed=seed) for seed in range(4)]
     assert len({fit.nobs for fit in fits}) == 1
     assert np.std([effect(fit).estimate for fit in fits], ddof=1) < effect(fits[0]).se / 4
+
+
+def test_people_who_are_never_treated_are_seen_through_a_modest_propensity():
+    rng = np.random.default_rng(0)
+    data = normals(rng, 4000, 1).assign(y=rng.normal(size=4000))
+    data["a"] = (rng.random(4000) < 0.5) & (data.x0 > -1.3)
+    # A line cannot come near zero over this tenth of the rows, but it ranks them rightly.
+    with pytest.raises(PolicyError, match=r"lack overlap: [89]\.\d%"):
+        scored("y ~ a | x0", data, propensity_model=LogisticRegression())
+
+
+def test_a_steep_rise_over_a_few_rows_is_found():
+    rng = np.random.default_rng(0)
+    data = normals(rng, 2000, 6).assign(a=rng.random(2000) < 0.5)
+    data["y"] = 20 * (data.x1 > 2.4) + rng.normal(size=2000)
+    assert effect(scored("y ~ a | x0 | x1 + x2 + x3 + x4 + x5", data)).se < 0.06
+
+
+def test_a_line_is_followed_into_a_long_tail():
+    rng = np.random.default_rng(0)
+    data = normals(rng, 2000, 1).assign(x1=rng.lognormal(size=2000), a=rng.random(2000) < 0.5)
+    results = scored("y ~ a | x0 | x1", data.assign(y=5 * data.x1 + rng.normal(size=2000)))
+    errors = (5 * data.x1 - results.nuisances["outcome"][True])[data.x1.rank(ascending=False) > 2]
+    assert errors.abs().max() < 2
