@@ -2,6 +2,7 @@
 
 from surrpolicy import bounds, datasets
 from surrpolicy.core.losses import Loss
+from surrpolicy.data.arm_benchmarks import always
 from surrpolicy.errors import ConvergenceWarning, OverlapWarning, PolicyError, SeparationWarning
 from surrpolicy.formula.legendre import legendre
 from surrpolicy.models.decisions import cost_sensitive, maxscore, utility
@@ -42,6 +43,7 @@ __all__ = [
     "TrainingData",
     "Tree",
     "ValueInterval",
+    "always",
     "bounds",
     "compare",
     "cost_sensitive",

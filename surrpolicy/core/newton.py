@@ -1,5 +1,6 @@
 """Newton-Raphson with a line search, on the orthonormal columns ``block["design"]``."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
@@ -15,6 +16,8 @@ MAX_STEPS = 100
 _TOLERANCE = 1e-19
 _SEPARATED_TOLERANCE = 1e-12
 _FLAT = 1e-11
+# The error left by such a step is far below what the choice of a penalty moves.
+NEAR = 1e-5
 
 
 class Objective(Protocol):
@@ -62,13 +65,26 @@ def minimise(
     share ``near`` of the loss is the last, and is taken without another pass.
     """
     size = rows.sample["design"].shape[1]
-    given, penalty = penalty, np.zeros((size, size)) if penalty is None else penalty
     if start is None:
-        start = _warm_start(rows, objective, penalty)
-    curvature_scale, loss_scale = _scales(rows, objective)
+        start = _warm_start(rows, objective, np.zeros((size, size)) if penalty is None else penalty)
+    expansion, scales = partial(expand, rows, objective), _scales(rows, objective)
+    return descend(expansion, start, scales, penalty=penalty, near=near)
+
+
+def descend(
+    expansion: Callable[[Array], Sums],
+    start: Array,
+    scales: tuple[float, float],
+    *,
+    penalty: Array | None,
+    near: float,
+) -> Solution:
+    """`minimise` for any value, gradient and Hessian. ``scales``: the curvature and loss at 0."""
+    given, penalty = penalty, np.zeros((len(start), len(start))) if penalty is None else penalty
+    curvature_scale, loss_scale = scales
 
     def evaluate(coef: Array) -> Sums:
-        value, slope, curvature = expand(rows, objective, coef)
+        value, slope, curvature = expansion(coef)
         pull = penalty @ coef
         return value + coef @ pull / 2, slope + pull, curvature + penalty
 

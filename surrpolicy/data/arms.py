@@ -1,4 +1,4 @@
-"""Which label of a binary column means "yes": treated, or chosen."""
+"""The arms of a column: which label is the control, and which are treated, or chosen."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,11 +9,13 @@ import pandas as pd
 from pandas.api import types
 
 from surrpolicy.core.rows import Array
+from surrpolicy.data.arm_names import check_distinct
 from surrpolicy.errors import PolicyError, listing
 from surrpolicy.formula.columns import Values, as_labels, clean, folded
 
 Key = float | str
-_MOST_ARMS = 100
+MOST_ARMS = 20
+_MOST_LABELS = 100
 _WORDS = {"true": 1.0, "false": 0.0}
 YES_AND_NO: list[tuple[Key, Key]] = [
     (1.0, 0.0),
@@ -31,13 +33,22 @@ YES_AND_NO: list[tuple[Key, Key]] = [
 
 @dataclass(frozen=True, kw_only=True)
 class Arms:
-    """The two labels as the data spells them, and how many rows have each."""
+    """The labels as the data spells them, the control first, and how many rows have each."""
 
     column: str
-    treated: Any
-    control: Any
-    n_treated: int
-    n_control: int
+    labels: tuple[Any, ...]
+    counts: tuple[int, ...]
+
+    @property
+    def control(self) -> Any:
+        """The control's label."""
+        return self.labels[0]
+
+    @property
+    def treated(self) -> Any:
+        """The other label, where there are two."""
+        (label,) = self.labels[1:]
+        return label
 
 
 def key_of(label: Any) -> Key:
@@ -55,7 +66,10 @@ def key_of(label: Any) -> Key:
 
 @dataclass(frozen=True, kw_only=True)
 class ArmChoice:
-    """The labels that the user named, if any. ``role`` is what messages call the column."""
+    """The labels that the user named, if any. ``role`` is what messages call the column.
+
+    ``treated`` is one label, or a tuple of several.
+    """
 
     role: str
     treated: Any = None
@@ -64,17 +78,22 @@ class ArmChoice:
     def labels(self, values: Values, name: str) -> pd.Categorical:
         """The column as labels, refused at once if there are too many to be arms."""
         labels = as_labels(values)
-        if len(labels.categories) > _MOST_ARMS:
+        if len(labels.categories) > _MOST_LABELS:
             raise self._not_binary(name, list(labels.categories))
         return labels
 
     def other_arms(self, labels: pd.Categorical) -> Array:
-        """The rows that are in neither of two named arms."""
+        """The rows that are in none of the named arms."""
         if self.treated is None or self.control is None:
             return np.zeros(len(labels), bool)
-        return ~(is_label(labels, self.treated) | is_label(labels, self.control)) & (
-            labels.codes >= 0
-        )
+        named = [is_label(labels, label) for label in (self.control, *self._treated)]
+        return ~np.any(named, axis=0) & (labels.codes >= 0)
+
+    @property
+    def _treated(self) -> tuple[Any, ...]:
+        if self.treated is None:
+            return ()
+        return self.treated if isinstance(self.treated, tuple) else (self.treated,)
 
     def resolve(self, name: str, spellings: Mapping[Any, int], seen: list[Any]) -> Arms:
         """The arms, from the rows used under each spelling. ``seen`` has the labels of all rows."""
@@ -83,31 +102,39 @@ class ArmChoice:
         for label in sorted(spellings, key=lambda label: (-spellings[label], str(label))):
             labels.setdefault(key := key_of(label), label)
             counts[key] = counts.get(key, 0) + spellings[label]
-        named = {"treated": self.treated, "control": self.control}
-        keys = {option: key_of(label) for option, label in named.items() if label is not None}
-        if len(keys) == 2 and keys["treated"] == keys["control"]:
-            raise PolicyError(f"treated= and control= are both {self.treated!r}. Name two arms.")
-        for option, key in keys.items():
-            if key not in counts:
+        named = [("treated", label) for label in self._treated]
+        if self.control is not None:
+            if key_of(self.control) in map(key_of, self._treated):
                 raise PolicyError(
-                    f"{option}={named[option]!r} matches no complete row of {name!r}, whose values "
+                    f"treated= and control= are both {self.control!r}. Name two arms."
+                )
+            named.append(("control", self.control))
+        keys = {option: key_of(label) for option, label in named}
+        for option, label in named:
+            if key_of(label) not in counts:
+                raise PolicyError(
+                    f"{option}={label!r} matches no complete row of {name!r}, whose values "
                     f"are {listing(seen)}."
                 )
-        if len(counts) > 2:
+        if len(counts) > (2 if self.control is None else MOST_ARMS):
             raise self._not_binary(name, list(labels.values()))
         if len(counts) < 2:
             raise PolicyError(
                 f"The {self.role} {name!r} is {listing(labels.values())} in every complete row, so "
                 "one arm is empty. Both values are needed."
             )
-        yes = self._treated_key(name, keys, labels)
-        (no,) = counts.keys() - {yes}
+        if len(counts) == 2:
+            yes = self._treated_key(name, keys, labels)
+            order = [*(counts.keys() - {yes}), yes]
+        elif self._treated:
+            order = [keys["control"], *map(key_of, self._treated)]
+        else:
+            check_distinct(name, {labels[key]: counts[key] for key in labels})
+            order = [keys["control"], *sorted(counts.keys() - {keys["control"]}, key=_place)]
         return Arms(
             column=name,
-            treated=labels[yes],
-            control=labels[no],
-            n_treated=counts[yes],
-            n_control=counts[no],
+            labels=tuple(labels[key] for key in order),
+            counts=tuple(counts[key] for key in order),
         )
 
     def _treated_key(self, name: str, keys: Mapping[str, Key], labels: Mapping[Key, Any]) -> Key:
@@ -125,13 +152,25 @@ class ArmChoice:
         )
 
     def _not_binary(self, name: str, labels: list[Any]) -> PolicyError:
-        remedy = "Recode it, or pick two with treated= and control="
-        ordered = sorted(labels, key=lambda label: (isinstance(label, str), label))
+        values = listing(sorted(labels, key=_place))
+        found = f"The {self.role} {name!r} has {len(labels):,} distinct values ({values})"
+        if self.role != "treatment":
+            return PolicyError(f"{found} but must be binary. Recode it as 1 and 0.")
+        if len(labels) <= MOST_ARMS:
+            return PolicyError(
+                f"{found} but must be binary unless control= alone names the arm that all the "
+                "others are set against. Recode it, or pick two with treated= and control=."
+            )
+        limit = f"but must be binary, or have at most {MOST_ARMS} arms"
+        if any(isinstance(label, str) for label in labels):
+            return PolicyError(f"{found} {limit}. Pool some of them.")
         return PolicyError(
-            f"The {self.role} {name!r} has {len(labels):,} distinct values ({listing(ordered)}) "
-            "but must be binary. "
-            f"{remedy if self.role == 'treatment' else 'Recode it as 1 and 0'}."
+            f"{found} {limit}. A continuous treatment is not supported: cut it into a few doses."
         )
+
+
+def _place(label: Any) -> tuple[bool, Any]:
+    return isinstance(label, str), label
 
 
 def is_label(labels: pd.Categorical, label: Any) -> Array:

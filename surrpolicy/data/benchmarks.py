@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from surrpolicy.core.rows import Array, Block, Rows
+from surrpolicy.data import arm_benchmarks
 from surrpolicy.data.arms import YES_AND_NO, is_label, key_of
 from surrpolicy.data.request import is_dask
 from surrpolicy.data.study import RowFunction, Study, align, shape_of
@@ -21,33 +22,40 @@ from surrpolicy.formula.expression import PROBED_ROWS, Term
 from surrpolicy.formula.labels import check_labels
 from surrpolicy.formula.names import Names
 from surrpolicy.formula.split import Parser
+from surrpolicy.report import vocabulary
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Benchmark:
-    """A named rule: one ``chance`` for every row, or else the rows' column ``key``."""
+    """A named rule: the same ``chances`` on every row, or else the rows' column ``key``.
+
+    That column holds the chance of acting, or among a ``count`` above two the action's number.
+    """
 
     name: str
-    chance: float | None = None
+    chances: tuple[float, ...] | None = None
     key: str = ""
+    count: int = 2
 
     def __call__(self, block: Block) -> Array:
-        if self.chance is None:
-            return block[self.key]
-        return np.full(len(block["position"]), self.chance)
+        """Each row's chance of each action but the control."""
+        if self.chances is not None:
+            return np.broadcast_to(self.chances, (len(block["position"]), len(self.chances)))
+        values = block[self.key][:, None]
+        return values if self.count == 2 else values == np.arange(1, self.count)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Benchmarks:
     """Reads benchmarks for one study.
 
-    ``named`` maps words to their names and chances. ``labels`` are the actions as the data spells
-    them: not acting, then acting.
+    ``named`` maps words to their names and their chances of acting, which several arms share
+    equally. ``labels`` are the actions as the data spells them, the control first.
     """
 
     study: Study
     named: Mapping[str, tuple[str, float]]
-    labels: tuple[Any, Any]
+    labels: tuple[Any, ...]
 
     @property
     def _lazy(self) -> bool:
@@ -55,16 +63,37 @@ class Benchmarks:
 
     def attach(self, rows: Rows, given: Any, key: str) -> tuple[Rows, Benchmark]:
         """The benchmark, and the rows with any column that it needs."""
+        others = len(self.labels) - 1
+        if isinstance(given, arm_benchmarks.Always):
+            label = self.labels[arm_benchmarks.number_of(given.label, self.labels)]
+            chances = arm_benchmarks.shares_of({label: 1}, self.labels)
+            return rows, Benchmark(name=vocabulary.always(label), chances=chances)
+        if isinstance(given, Mapping):
+            chances = arm_benchmarks.shares_of(given, self.labels)
+            shares = ", ".join(f"{label}: {float(share):.3g}" for label, share in given.items())
+            return rows, Benchmark(name=f"random ({shares})", chances=chances)
+        if arm_benchmarks.is_best_arm(given):
+            raise PolicyError(
+                "The best arm is picked on these rows, so it can only be a benchmark. For one "
+                "arm's value, give always(label)."
+            )
         if isinstance(given, str) and (word := given.strip().casefold()) in self.named:
             name, chance = self.named[word]
-            return rows, Benchmark(name=name, chance=chance)
+            return rows, Benchmark(name=name, chances=(chance / others,) * others)
         if isinstance(given, Real | np.bool_):
+            if others > 1:
+                raise PolicyError(
+                    f"The benchmark {given} is ambiguous with several arms, where a number could "
+                    f"be a label or a share. {self._choices()}"
+                )
             self._check_not_label(given)
             if not 0 <= float(given) <= 1:
                 raise PolicyError(f"The benchmark {given} must be a probability, from 0 to 1.")
-            return rows, Benchmark(name=f"random ({float(given):.3g})", chance=float(given))
+            return rows, Benchmark(name=f"random ({float(given):.3g})", chances=(float(given),))
         name, function = self._reader(given)
-        return self.study.attach(rows, key, function), Benchmark(name=name, key=key)
+        return self.study.attach(rows, key, function), Benchmark(
+            name=name, key=key, count=others + 1
+        )
 
     def _check_not_label(self, number: Any) -> None:
         """Refuse a number that names one arm as a label, and another as a probability."""
@@ -104,6 +133,11 @@ class Benchmarks:
         columns = self.study.data.columns
         if text in columns:
             return Term.of_column(text)
+        if len(self.labels) > 2 and key_of(text) in ("everyone", *map(key_of, self.labels)):
+            raise PolicyError(
+                f"{text!r} is no benchmark with several arms. To give everyone one of "
+                f"{listing(self.labels, 20)}, write always(label)."
+            )
         if re.fullmatch(r"[\w\s]*", text) and not re.search(r"\b(not|and|or|in)\b", text):
             Parser(Names(columns, self.study.data, {})).spelled(text)
             raise PolicyError(f"{text!r} is neither a benchmark nor a column. {self._choices()}")
@@ -114,6 +148,10 @@ class Benchmarks:
     def _as_here(self, rule: Any) -> Callable[[pd.DataFrame], pd.Series]:
         """Whether a saved rule takes this study's action, which may be its other one."""
         own, theirs = (tuple(map(key_of, labels)) for labels in (self.labels, rule.labels))
+        if len(own) > 2:
+            for label in rule.labels:
+                arm_benchmarks.number_of(label, self.labels)
+            return rule.decide
         # In a rule for payoffs or choices 1 means acting, whichever arm is treated here.
         if theirs == own[::-1] and set(own) != {0, 1}:
             return partial(_opposite, rule.acts)
@@ -138,6 +176,8 @@ class Benchmarks:
                 )
 
     def _choices(self) -> str:
+        if len(self.labels) > 2:
+            return arm_benchmarks.CHOICES
         return (
             f"Give one of {listing(self.named, 3)}, a probability, a condition such as 'edu < "
             "12', a boolean vector, a function of the data or a PolicyRule."
@@ -207,7 +247,7 @@ def _pick(values: Any, frame: pd.DataFrame, kept: Array) -> pd.Series:
 def _chances(
     name: str,
     source: Callable[..., pd.Series],
-    labels: tuple[Any, Any],
+    labels: tuple[Any, ...],
     whole: bool,
     frame: pd.DataFrame,
     kept: Array,
@@ -218,6 +258,8 @@ def _chances(
         raise PolicyError(
             f"The benchmark {name!r} is missing in {gaps:,} of the rows used. Fill it in."
         )
+    if len(labels) > 2:
+        return arm_benchmarks.numbers_of(name, series, values, labels)
     if pd.api.types.infer_dtype(series) != "boolean":
         named = as_labels(values)
         keys = list(map(key_of, labels))

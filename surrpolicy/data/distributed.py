@@ -32,7 +32,7 @@ class _Loader:
     """Turns one partition into a block. ``earlier`` counts the rows before it, by arm."""
 
     coding: Coding
-    earlier: tuple[int, int]
+    earlier: tuple[int, ...]
     attached: tuple[tuple[str, RowFunction], ...] = ()
 
     def __call__(self, frame: pd.DataFrame) -> Block:
@@ -124,13 +124,15 @@ def _loaders(
     coding: Coding, partitions: Sequence[Any], tallies: Sequence[Tally]
 ) -> list[tuple[_Loader, Any]]:
     """A loader for each partition that has rows to use."""
-    treated_key = None if coding.arms is None else key_of(coding.arms.treated)
-    loaders, untreated, treated = [], 0, 0
+    keys = [] if coding.arms is None else list(map(key_of, coding.arms.labels))
+    loaders, earlier = [], [0] * max(len(keys), 1)
     for part, tally in zip(partitions, tallies, strict=True):
         if tally.n:
-            loaders.append((_Loader(coding=coding, earlier=(untreated, treated)), part))
-        more = sum(n for label, n in tally.arms.items() if key_of(label) == treated_key)
-        untreated, treated = untreated + tally.n - more, treated + more
+            loaders.append((_Loader(coding=coding, earlier=tuple(earlier)), part))
+        for label, count in tally.arms.items():
+            earlier[keys.index(key_of(label))] += count
+        if not keys:
+            earlier[0] += tally.n
     return loaders
 
 

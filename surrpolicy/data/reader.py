@@ -1,5 +1,6 @@
 """Reading one frame, or one partition: which rows are complete, and what they hold."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
@@ -206,9 +207,8 @@ class Reader:
                 f"Values are missing ({missing_by_column(tally)}) and missing='raise'. Fill them "
                 "in, or use missing='drop'."
             )
-        known = (
-            self.numbers["known_propensity"].columns if "known_propensity" in self.numbers else ()
-        )
+        chances = [t for key, t in self.numbers.items() if key.startswith("known_propensity")]
+        known = [name for term in chances for name in term.columns]
         incomplete = np.zeros(len(kept), bool)
         for name in gaps.keys() - set(known):
             incomplete |= gaps[name]
@@ -218,6 +218,11 @@ class Reader:
                 "complete. Fill it in, or leave propensity= out to have it estimated."
             )
         return _leave_out(tally, "with missing values", kept, incomplete)
+
+
+def responses_among(numbers: Mapping[str, Term]) -> list[Term]:
+    """The outcome, or else each action's cost."""
+    return [term for key, term in numbers.items() if re.fullmatch(r"outcome|cost\d+", key)]
 
 
 def missing_by_column(tally: Tally) -> str:
@@ -246,7 +251,7 @@ def _check_range(key: str, name: str, values: Array) -> None:
             f"The weights {name!r} are negative in {len(bad):,} rows, such as "
             f"{listing(bad[:3].tolist())}. Correct or drop those rows."
         )
-    if key == "known_propensity" and (bad := values[(values <= 0) | (values >= 1)]).size:
+    if key.startswith("known_propensity") and (bad := values[(values <= 0) | (values >= 1)]).size:
         raise PolicyError(
             f"The known propensity {name!r} must lie strictly between 0 and 1, but {len(bad):,} "
             f"rows have values such as {listing(bad[:3].tolist())}. Correct or drop those rows."

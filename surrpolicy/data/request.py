@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from surrpolicy.data.arms import ArmChoice
-from surrpolicy.data.reader import Reader
+from surrpolicy.data.reader import Reader, responses_among
 from surrpolicy.data.separation import check_no_copy
 from surrpolicy.data.study import LEAST_ROWS, Study, align
 from surrpolicy.errors import PolicyError, check_choice, suggestion
@@ -116,7 +116,7 @@ class Request:
         controls = controls or Covariates()
         named = {term.name for term in policy.terms}
         others = tuple(t for t in controls.terms if t.name not in named)
-        responses = [t for key, t in self.numbers.items() if key in ("outcome", "cost1", "cost0")]
+        responses = responses_among(self.numbers)
         _check_apart([*policy.terms, *others], responses, binary)
         terms = [*policy.terms, *others, *responses, *filter(None, [binary])]
         check_labels([label for term in terms for label in term.labels], self.frame)
@@ -223,8 +223,8 @@ def _check_apart(covariates: list[Term], responses: list[Term], binary: Term | N
         raise PolicyError(f"{binary.name!r} is both the outcome and the treatment.")
     used = {name for term in covariates for name in term.columns}
     known = [term for term in responses if used.issuperset(term.columns)]
-    if len(responses) == 2 and len(known) == 1 and known[0].code is not None:
-        return  # One of two costs may be a formula in what is known beforehand.
+    if 0 < len(known) < len(responses) and all(term.code is not None for term in known):
+        return  # All the costs but one may be formulas in what is known beforehand.
     for term in answers:
         # In I(after - before) only the baseline may also be a covariate.
         if used.issuperset(term.columns):

@@ -10,7 +10,14 @@ import pandas as pd
 
 from surrpolicy.core.rows import Array, Block, Rows, by_position
 from surrpolicy.data.arms import Arms, is_label
-from surrpolicy.data.reader import OTHER_ARMS, Reader, Selection, Tally, missing_by_column
+from surrpolicy.data.reader import (
+    OTHER_ARMS,
+    Reader,
+    Selection,
+    Tally,
+    missing_by_column,
+    responses_among,
+)
 from surrpolicy.data.variables import Variable, key_for
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.columns import Values
@@ -54,9 +61,9 @@ class Coding:
         return cls(reader=reader, tally=tally, variables=variables, arms=arms)
 
     def encode(
-        self, selection: Selection, values: Mapping[str, Values], earlier: tuple[int, int] = (0, 0)
+        self, selection: Selection, values: Mapping[str, Values], earlier: Sequence[int] = ()
     ) -> dict[str, Array]:
-        """The rows as arrays. ``earlier`` counts the untreated and treated rows that come before.
+        """The rows as arrays. ``earlier`` counts each arm's rows that come before.
 
         ``rank`` numbers the independent units within each arm, and the folds are dealt from it.
         """
@@ -65,22 +72,28 @@ class Coding:
             block[variable.key] = variable.encode(values[variable.key], unseen_as_missing=True)
         if "weight" in block:
             block["weight"] = block["weight"] / (self.tally.weight / self.tally.n)
-        stratum = np.zeros(selection.tally.n, bool)
+        member = np.ones((1, selection.tally.n), bool)
         if self.arms is not None and selection.arms is not None:
-            stratum = block["treated"] = is_label(selection.arms, self.arms.treated)
+            member = np.array([is_label(selection.arms, label) for label in self.arms.labels])
+            block["treated"] = ~member[0]
+            if len(member) > 2:
+                block["arms"] = member.T
         units: Any = slice(None)
         if selection.clusters is not None:
             units = block["cluster"] = pd.factorize(selection.clusters)[0]
-            # Clusters that hold the rarer arm are spread evenly, whatever that arm is called.
-            first = stratum == stratum[0]
-            rarer = first if 2 * first.sum() <= len(first) else ~first
-            stratum = np.bincount(units, weights=rarer) > 0
-        treated = stratum.cumsum()
-        untreated = np.arange(1, len(stratum) + 1) - treated
-        block["rank"] = np.where(stratum, treated + (earlier[1] - 1), untreated + (earlier[0] - 1))[
-            units
-        ]
+            member = _by_rarest_arm(member, units)
+        rank = np.empty(member.shape[1], np.int64)
+        for own, before in zip(member, earlier or [0] * len(member), strict=True):
+            rank[own] = before + np.arange(np.count_nonzero(own))
+        block["rank"] = rank[units]
         return block
+
+
+def _by_rarest_arm(member: Array, cluster: Array) -> Array:
+    """Each cluster under the rarest arm that it holds, whatever that arm is called."""
+    order = np.lexsort([member.argmax(axis=1), member.sum(axis=1)])
+    holds = np.array([np.bincount(cluster, member[arm]) > 0 for arm in order])
+    return holds.argmax(axis=0) == np.arange(len(holds))[:, None]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -118,9 +131,15 @@ class Study:
 
     @property
     def arms(self) -> Arms:
-        """The labels and sizes of the binary column's two values."""
+        """The labels and sizes of the arms, or of a binary column's two values."""
         assert self.coding.arms is not None, "This study has no binary column."
         return self.coding.arms
+
+    @property
+    def action_count(self) -> int:
+        """The number of arms, or else of columns of costs."""
+        arms = self.coding.arms
+        return len(arms.labels if arms else responses_among(self.coding.reader.numbers))
 
     @property
     def clusters(self) -> int | None:

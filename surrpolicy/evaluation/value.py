@@ -1,7 +1,7 @@
 """The value of a rule or its gain over a benchmark, with an interval and tests that agree."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -44,7 +44,7 @@ class Value:
         """The plug-in t statistic against zero."""
         return self.plug_in.plain().distance(0, -1) if self.plug_in.centre else 0.0
 
-    def published(self) -> "Value":
+    def published(self) -> Self:
         """The plug-in estimate with its normal interval, as in the paper."""
         plain = self.plug_in.plain()
         return replace(

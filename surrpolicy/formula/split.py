@@ -100,12 +100,15 @@ class Parser:
         """A part that holds one term."""
         return self._single(syntax_tree(text), role)
 
-    def pair(self, text: str, role: str) -> tuple[Term, Term]:
-        """A part that holds two terms joined by ``+``."""
-        tree = syntax_tree(text)
-        if not (isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Add)):
+    def summands(self, text: str, role: str) -> list[Term]:
+        """A part that holds two or more terms joined by ``+``."""
+        tree, later = syntax_tree(text), list[Any]()
+        while isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Add):
+            later.insert(0, tree.right)
+            tree = tree.left
+        if not later:
             raise PolicyError(f"{text!r} must be two columns joined by +: {role}.")
-        return self._single(tree.left, "cost"), self._single(tree.right, "cost")
+        return [self._single(part, "cost") for part in (tree, *later)]
 
     def covariates(self, text: str) -> Covariates:
         """A part that holds any number of terms."""

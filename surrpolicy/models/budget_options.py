@@ -113,12 +113,18 @@ def costs_of(study: Study, problem: Problem) -> Costs | None:
     """The cost of each action, if the problem has costs in money."""
     if not isinstance(problem, Welfare):
         return None
-    if problem.cost is not None:
-        return Costs([problem.cost], least=problem.cost)
-    (name,) = study.coding.reader.numbers["cost"].columns
-    variable = Variable(term=Term(name=f"cost={name}", columns=(name,)))
-    low, high = study.coding.tally.ranges["cost"]
-    return Costs([variable], {variable.key: "cost"}, low) if low or high else Costs([0.0])
+    costs: list[Variable | float] = []
+    stored, lows = {}, []
+    for entry in problem.cost_entries:
+        low, high = study.coding.tally.ranges[entry] if isinstance(entry, str) else (entry, entry)
+        lows.append(low)
+        if isinstance(entry, str) and (low or high):
+            (name,) = study.coding.reader.numbers[entry].columns
+            costs.append(variable := Variable(term=Term(name=f"cost={name}", columns=(name,))))
+            stored[variable.key] = entry
+        else:
+            costs.append(float(low))
+    return Costs(costs, stored, min(lows))
 
 
 def _spendable(costs: Costs | None, study: Study) -> Costs:

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any, Literal
 
 from surrpolicy.core.losses import Loss
-from surrpolicy.data.arms import ArmChoice
+from surrpolicy.data.arms import MOST_ARMS, ArmChoice
 from surrpolicy.data.request import Request
 from surrpolicy.errors import PolicyError
 from surrpolicy.models.budget_options import BudgetOptions
@@ -161,7 +161,8 @@ def cost_sensitive(
 
     The formula is ``"cost_if_acting + cost_if_not ~ covariates"``, in that order, and the keywords
     are those of `policy`. Costs may have any sign, so doubly robust scores from another package
-    come in as ``"I(-score1) + I(-score0) ~ covariates"``.
+    come in as ``"I(-score1) + I(-score0) ~ covariates"``. Three or more costs are as many actions,
+    named after them, and the first is the control.
 
     Notes
     -----
@@ -177,15 +178,26 @@ def cost_sensitive(
     request = Request(formula, data)
     left, right = request.parser.split(formula, "cost_if_acting + cost_if_not ~ covariates", (2,))
     covariates = request.parser.covariates(right)
-    acting, refraining = request.parser.pair(left, "the cost if acting, then the cost if not")
-    request.numbers |= {"cost1": acting, "cost0": refraining}
+    costs = request.parser.summands(left, "the cost if acting, then the cost if not")
+    names = tuple(term.name for term in costs)
+    labels: tuple[Any, ...]
+    if len(costs) == 2:
+        request.numbers |= {"cost1": costs[0], "cost0": costs[1]}
+        labels, words = (0, 1), vocabulary.COSTS
+        note = f"Acting costs {names[0]}, and not acting {names[1]}."
+    elif len(set(names)) == len(names) <= MOST_ARMS:
+        request.numbers |= {f"cost{action}": term for action, term in enumerate(costs)}
+        labels, words = names, vocabulary.several(vocabulary.COSTS, names)
+        note = f"Each action is named after its cost, and measured from {names[0]}."
+    else:
+        raise PolicyError(f"{left!r} must name each action's cost once, for at most {MOST_ARMS}.")
     study = request.read(covariates, weights=weights, cluster=cluster, missing=missing)
     problem = Observed(
         response=left,
-        vocabulary=vocabulary.COSTS,
-        labels=(0, 1),
-        payoffs=observed.avoided_costs,
-        notes=(f"Acting costs {acting.name}, and not acting {refraining.name}.",),
+        vocabulary=words,
+        labels=labels,
+        payoffs=partial(observed.avoided_costs, len(costs)),
+        notes=(note,),
     )
     options = RuleOptions(
         rule, loss, k, interactions, BudgetOptions(budget, None, budget_by, lottery)

@@ -158,6 +158,8 @@ def highdim_policy(
     ]
     covariates = expand_parts(parts, request.frame.columns, taken)
     study, problem = welfare.read(request, outcome, treatment, *covariates)
+    if len(problem.labels) > 2:
+        raise PolicyError("highdim_policy takes two arms. Pick them with treated= and control=.")
     learner = WideLearner(options)
     check_study(study)
     learner.check(study)

@@ -102,6 +102,11 @@ class PolicyModel:
         """
         options = self._options(method, folds, repeats, seed, n_jobs)
         model = self
+        if options.published and len(self._problem.labels) > 2:
+            raise PolicyError(
+                "The paper's method is for two actions. Leave method= out, or pick two arms with "
+                "treated= and control=."
+            )
         if options.published:
             model = copy(self)
             model._learner = PaperLearner.of(
@@ -109,7 +114,10 @@ class PolicyModel:
             )
         scores, budget = self._score(options)
         if not gains(scores.rows.sample).any() and not scores.rows.sum(_count_gains)[0]:
-            raise PolicyError("Both actions pay the same on every row, so no rule beats another.")
+            every = "Both" if len(scores.labels) == 2 else "All the"
+            raise PolicyError(
+                f"{every} actions pay the same on every row, so no rule beats another."
+            )
         variables, left_out = informative(scores.study.policy, scores.rows)
         noise = noise_of(scores)
         learner, share = model._learner, None if budget is None else budget.share
@@ -250,4 +258,5 @@ def _count_gains(block: Block) -> Sums:
 
 
 def _chances(actions: Actions, block: Block) -> Block:
-    return {ACTION: actions(block)[:, 0]}
+    chances = actions(block)
+    return {ACTION: chances[:, 0] if chances.shape[1] == 1 else chances}

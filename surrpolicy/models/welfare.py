@@ -1,21 +1,25 @@
 """`policy`: who should be treated."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from surrpolicy.core.losses import Loss
-from surrpolicy.data.arms import ArmChoice
+from surrpolicy.data.arms import ArmChoice, key_of
+from surrpolicy.data.by_arm import request_by_arm
 from surrpolicy.data.request import Request
 from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError
 from surrpolicy.formula.split import Covariates
+from surrpolicy.models.arm_options import chances_by_arm, costs_by_arm, for_two_arms
 from surrpolicy.models.budget_options import BudgetOptions
 from surrpolicy.models.model import PolicyModel
 from surrpolicy.models.rule_options import RuleOptions
 from surrpolicy.nuisance.estimators import check_estimator
 from surrpolicy.rules.sieve.design import K
+from surrpolicy.scores.arms import SeveralArms
 from surrpolicy.scores.doubly_robust import Welfare
 from surrpolicy.scores.problem import check_clusters
 
@@ -68,8 +72,8 @@ def policy(
     interactions : int, optional
         The most covariates in one term. By default all of them up to three covariates, pairs
         beyond that, and none for ``k="linear"``.
-    cost : float or per-row, default 0
-        The cost of treating one row, in the outcome's units.
+    cost : float, per-row or dict, default 0
+        The cost of treating one row, in the outcome's units. A dict gives it by arm.
     budget : float or dict, optional
         The largest share that may be treated, or a dict of such shares by arm.
     spend : float, optional
@@ -80,10 +84,11 @@ def policy(
     lottery : bool or str, default False
         Whether rows that tie at a limit's edge draw lots for what is left. The draw depends on the
         fit's seed and on the frame's index, or on the column of ids that is named here.
-    propensity : float or per-row, optional
-        The known probability of treatment. By default it is estimated.
+    propensity : float, per-row or dict, optional
+        The known probability of treatment, or a dict of every arm's. By default it is estimated.
     treated, control : optional
-        The labels of the arms. Giving both picks two arms of a larger trial.
+        The labels of the arms. With three or more, ``control`` alone asks for one rule over them
+        all, and ``treated`` picks one of the others or a list of them.
     minimize : bool, default False
         Whether less of the outcome is better.
     trim : bool, default False
@@ -159,43 +164,70 @@ class WelfareOptions:
         """Check the options and the data."""
         self._check(request)
         response = request.numbers["outcome"] = request.parser.single(outcome, "outcome")
-        cost = request.number_or_column("cost", "cost", self.cost)
+        cost = _entries(request, "cost", "cost", self.cost)
         known = self.propensity
         if known is not None:
-            known = request.number_or_column("known_propensity", "propensity", known)
-        if known is not None and not 0 < known < 1:
+            known = _entries(request, "known_propensity", "propensity", known)
+        if isinstance(known, float) and not 0 < known < 1:
             raise PolicyError(f"The known propensity={known:g} must lie strictly between 0 and 1.")
         study = request.read(
             covariates,
             controls=controls,
             binary=request.parser.single(treatment, "treatment"),
-            choice=ArmChoice(role="treatment", treated=self.treated, control=self.control),
+            choice=ArmChoice(role="treatment", treated=self._treated(), control=self.control),
             weights=self.weights,
             cluster=self.cluster,
             missing=self.missing,
         )
+        several = len(study.arms.labels) > 2
+        if not several and (isinstance(cost, Mapping) or isinstance(known, Mapping)):
+            read = {"cost": cost, "propensity": known}
+            plain = replace(self, **for_two_arms(study, self.cost, self.propensity, read))
+            request.numbers = {}
+            return plain.read(request, outcome, treatment, covariates, controls)
         problem = Welfare(
             response=response.name,
             arms=study.arms,
-            cost=cost,
-            propensity=known,
+            cost=cost if isinstance(cost, float) else None,
+            propensity=known if isinstance(known, float) else None,
             minimize=self.minimize,
             trim=self.trim,
             outcome_model=self.outcome_model,
             propensity_model=self.propensity_model,
         )
+        if several:
+            problem = SeveralArms(
+                **vars(problem),
+                costs=costs_by_arm(study, cost),
+                known=None if known is None else chances_by_arm(study, known),
+            )
         check_clusters(study)
         problem.check(study)
         problem.check_given_columns(study)
         return study, problem
 
+    def _treated(self) -> Any:
+        """One label, or a tuple of several."""
+        if not np.ndim(self.treated):
+            return self.treated
+        labels = tuple(np.ravel(np.array(self.treated, object)))
+        if not labels or len(set(map(key_of, labels))) < len(labels):
+            raise PolicyError(f"treated={self.treated!r} must list at least one arm, each once.")
+        if len(labels) > 1 and self.control is None:
+            raise PolicyError(
+                "treated= lists several arms, so name their control= too. To pool arms, recode "
+                "the treatment."
+            )
+        return labels if len(labels) > 1 else labels[0]
+
     def _check(self, request: Request) -> None:
         for option in ("minimize", "trim"):
             if not isinstance(value := getattr(self, option), bool | np.bool_):
                 raise PolicyError(f"{option}={value!r} must be True or False.")
-        for option in ("treated", "control"):
-            if np.ndim(value := getattr(self, option)) or isinstance(value, set | dict):
-                raise PolicyError(f"{option}= takes one label. To pool arms, recode the treatment.")
+        if np.ndim(self.control) or isinstance(self.control, set | dict):
+            raise PolicyError("control= takes one label. To pool arms, recode the treatment.")
+        if isinstance(self.treated, set | dict):
+            raise PolicyError("treated= takes one label, or a list of them.")
         models = {"outcome_model": self.outcome_model, "propensity_model": self.propensity_model}
         request.refuse_on_dask(trim=bool(self.trim), **models)
         if self.propensity is not None and self.propensity_model is not None:
@@ -203,3 +235,11 @@ class WelfareOptions:
         for option, estimator in models.items():
             if estimator is not None:
                 check_estimator(option, estimator, weighted=self.weights is not None)
+
+
+def _entries(request: Request, key: str, option: str, given: Any) -> Any:
+    """A number, the name of the rows' column, or a dict of those by arm."""
+    if isinstance(given, Mapping):
+        return request_by_arm(request, key, option, given)
+    number = request.number_or_column(key, option, given)
+    return key if number is None else number

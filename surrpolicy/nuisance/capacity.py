@@ -10,7 +10,7 @@ import numpy as np
 from surrpolicy.core.rows import Array, Block, by_unit, unit_sizes
 from surrpolicy.errors import PolicyError
 from surrpolicy.nuisance.features import Features
-from surrpolicy.nuisance.learner import ASSIGNMENT, units_by_arm
+from surrpolicy.nuisance.learner import in_arms, units_by_arm
 from surrpolicy.nuisance.penalised import Unpenalised
 
 # Units per term. An arm's own slopes are cheap or sound, and any slopes are just possible.
@@ -37,9 +37,10 @@ def affordable(features: Features, sample: Block, *, randomised: bool) -> Unpena
 def check_capacity(features: Features, sample: Block) -> None:
     """Refuse covariates that the rows cannot adjust for, where the propensity is not known."""
     if affordable(features, sample, randomised=False) is None:
-        controls, treated = units_by_arm(sample)
+        controls, *others = units_by_arm(sample)
+        treated = ", ".join(f"{count:,}" for count in others)
         raise PolicyError(
-            f"With {treated:,} treated and {controls:,} control "
+            f"With {treated} treated and {controls:,} control "
             f"{'clusters' if 'cluster' in sample else 'rows'}, there are too few to adjust for "
             f"covariates that make {len(features) - 1:,} columns. If the treatment was randomised, "
             "give its probability as propensity=. Otherwise use fewer controls, or highdim_policy, "
@@ -61,9 +62,9 @@ def _unlike(matrix: Any, sample: Block) -> bool:
     from scipy.special import betainc
 
     dense: Array = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    smallest = in_arms(sample)[:, [np.argmin(units_by_arm(sample))]]
     means, treated = (
-        by_unit(sample, x) / unit_sizes(sample)[:, None]
-        for x in (dense, 1.0 * sample[ASSIGNMENT][:, None])
+        by_unit(sample, x) / unit_sizes(sample)[:, None] for x in (dense, 1.0 * smallest)
     )
     slopes, _, rank, _ = np.linalg.lstsq(means, treated, rcond=None)
     if not 1 < rank < len(means) or not np.ptp(treated):

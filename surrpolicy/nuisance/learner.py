@@ -15,7 +15,8 @@ from surrpolicy.data.variables import Variable
 from surrpolicy.nuisance.folds import Folds
 
 ASSIGNMENT = "treated"
-ARMS = 2
+# Three or more arms have this ``(n, K)`` column too, and `ASSIGNMENT` marks all but the control.
+MEMBERSHIP = "arms"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -62,12 +63,21 @@ def expected(target: str, *, whole: bool = False) -> str:
 
 def arm_of(block: Block) -> Array:
     """Each row's arm, with 0 for the control."""
+    if MEMBERSHIP in block:
+        return block[MEMBERSHIP].argmax(axis=1).astype(np.int8)
     return block[ASSIGNMENT].view(np.int8)
+
+
+def arm_count(block: Block) -> int:
+    """The number of arms."""
+    return block[MEMBERSHIP].shape[1] if MEMBERSHIP in block else 2
 
 
 def in_arms(block: Block) -> Array:
     """The ``(n, K)`` membership of the arms."""
-    return (arm_of(block) == np.arange(ARMS)[:, None]).T
+    if MEMBERSHIP in block:
+        return block[MEMBERSHIP]
+    return (arm_of(block) == np.arange(2)[:, None]).T
 
 
 def own_arm(block: Block, values: Array) -> Array:

@@ -17,7 +17,7 @@ from surrpolicy.core.basis import weighted_gram
 from surrpolicy.core.rows import Array, Block, Rows, Sums, take, weighted, weights
 from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.nuisance.folds import TUNING_FOLDS, Folds
-from surrpolicy.nuisance.learner import ARMS, ASSIGNMENT, arm_of
+from surrpolicy.nuisance.learner import ASSIGNMENT, arm_count, arm_of
 
 # A dense or SciPy sparse matrix whose first column is 1.
 Features = Callable[[Block], Any]
@@ -181,9 +181,9 @@ def _gram(features: Any, weight: Array | None) -> Array:
 def _cell_sums(
     features: Features, folds: Folds, origins: Mapping[str, float], block: Block
 ) -> Sums:
-    shape = (folds.count, TUNING_FOLDS, ARMS)
+    shape = (folds.count, TUNING_FOLDS, arm_count(block))
     fold, tuning_fold = folds.cells(block)
-    cell = (fold * TUNING_FOLDS + tuning_fold) * ARMS + arm_of(block)
+    cell = (fold * TUNING_FOLDS + tuning_fold) * shape[2] + arm_of(block)
     block, cells = _grouped(block, cell, int(np.prod(shape)))
     matrix = features(block)
     pieces = [matrix[part] for part in cells]

@@ -12,7 +12,7 @@ import numpy as np
 
 from surrpolicy.core.rows import Array, Block, Rows, concatenate, take, weights
 from surrpolicy.data.variables import Variable
-from surrpolicy.nuisance.learner import ARMS, ASSIGNMENT, arm_of, in_arms
+from surrpolicy.nuisance.learner import arm_count, arm_of, in_arms
 
 STRATUM, STRATUM_ODDS = "stratum", "stratum_odds"
 # The number of the row, or of its cluster if clusters were assigned whole.
@@ -48,7 +48,7 @@ def has_both_arms(block: Block, stratum: Array) -> Array:
 def in_strata(rows: Rows, key: str, *, shares: bool) -> Rows:
     """The rows with their `STRATUM`, which joins them in a cluster if it is tiny.
 
-    ``shares`` adds the log odds of the share treated in it.
+    ``shares`` adds the log odds of the share treated in it, or with several arms of each one's.
     """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -56,19 +56,19 @@ def in_strata(rows: Rows, key: str, *, shares: bool) -> Rows:
     block = whole(rows)
     stratum = block[STRATUM] = block[key].astype(np.intp)
     if shares:
-        share = level_means(stratum, block[ASSIGNMENT][:, None], weights(block))[stratum, 0]
+        share = level_means(stratum, in_arms(block), weights(block))[stratum]
+        share = share if arm_count(block) > 2 else share[:, 1]
         block[STRATUM_ODDS] = np.log(share / (1 - share))
     unit = block.get("cluster", block["position"])
     levels, units = _links(stratum, unit)
     tiny, size = np.bincount(levels)[levels] <= _TINY, rows.n + stratum.max() + 1
     graph = coo_array((np.ones(tiny.sum()), (units[tiny], rows.n + levels[tiny])), (size, size))
     joined = np.unique(connected_components(graph, directed=False)[1][unit], return_inverse=True)[1]
-    block[ASSIGNED] = block["position"] if has_both_arms(block, unit).any() else unit
+    mixed = _links(arm_of(block), unit).shape[1] > len(np.unique(unit))
+    block[ASSIGNED] = block["position"] if mixed else unit
     if tiny.any() and joined.max() + 1 >= LEAST_STRATA:
         # Ranks that run through the clusters by their share treated deal each arm evenly to folds.
-        order = (np.bincount(joined, block[ASSIGNMENT]) / np.bincount(joined)).argsort(
-            kind="stable"
-        )
+        order = (np.bincount(joined, arm_of(block)) / np.bincount(joined)).argsort(kind="stable")
         block["cluster"], block["rank"] = joined, order.argsort()[joined]
     return replace(Rows.from_columns(block), n_jobs=rows.n_jobs)
 
@@ -108,7 +108,7 @@ def neighbours(block: Block, residual: Array, *, fixed_counts: bool) -> Array:
     arm = arm_of(block) if fixed_counts else np.zeros(len(unit), np.intp)
     own = np.unique(unit * (stratum.max() + 1) + stratum, return_inverse=True)[1]
     total, mass = np.zeros((2, len(unit)))
-    for index in range(ARMS if fixed_counts else 1):
+    for index in range(arm_count(block) if fixed_counts else 1):
         inside = weight * (arm == index)
         sums, masses = (
             np.bincount(stratum, x)[stratum] - np.bincount(own, x)[own]

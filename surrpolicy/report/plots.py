@@ -34,12 +34,7 @@ def plot_band(
 ) -> Any:
     """The band along the first covariate, with a panel for each value of the others."""
     along, *others = covariates
-    groups = list(frame.groupby(others, sort=False, observed=True)) if others else [((), frame)]
-    if len(groups) > _MOST_PANELS:
-        raise PolicyError(
-            f"The plot would have {len(groups):,} panels. Give at= a dict with a few values for "
-            f"each covariate after {along!r}, or use decision_map()."
-        )
+    groups = band_panels(frame, covariates)
     axes, span = panels(ax, len(groups)), _span(frame, threshold)
     for low, high in (axis.get_ylim() for axis in axes if not axis.get_autoscaley_on()):
         span = min(span[0], low), max(span[1], high)
@@ -59,6 +54,18 @@ def plot_band(
         axis.set_ylabel(literal(quantity, 36))
     legend(axes[0], keys, own=ax is None, held=held)
     return returned(axes)
+
+
+def band_panels(frame: pd.DataFrame, covariates: Sequence[Hashable]) -> list[Any]:
+    """The values and rows of each panel."""
+    along, *others = covariates
+    groups = list(frame.groupby(others, sort=False, observed=True)) if others else [((), frame)]
+    if len(groups) > _MOST_PANELS:
+        raise PolicyError(
+            f"The plot would have {len(groups):,} panels. Give at= a dict with a few values for "
+            f"each covariate after {along!r}, or use decision_map()."
+        )
+    return groups
 
 
 def plot_map(
@@ -133,10 +140,14 @@ def plot_diagnostics(histogram: pd.DataFrame, balance: pd.DataFrame, ax: Any) ->
     left, right = axes = panels(ax, 2, share=False, height=max(3.2, 0.24 * len(shown)))
     colours = palette(left)
     edges = [*histogram["from"], histogram["to"].iloc[-1]]
-    left.stairs(
-        histogram["treated"], edges, color=colours.ink, linewidth=1.4, label="Treated", zorder=2
-    )
-    left.stairs(histogram["control"], edges, fill=True, color=colours.shade, label="Control")
+    *treated, control = histogram.columns[2:]
+    for arm in treated:
+        style = {"color": colours.ink, "label": "Treated"}
+        if len(treated) > 1:
+            style = {"label": literal(f'"{arm}"')}
+        left.stairs(histogram[arm], edges, linewidth=1.4, zorder=2, **style)
+    label = "Control" if len(treated) == 1 else literal(f'"{control}"')
+    left.stairs(histogram[control], edges, fill=True, color=colours.shade, label=label)
     left.set(xlabel="Propensity", ylabel="Share of the arm", xlim=(0, 1))
     places = np.arange(len(shown))
     right.plot(

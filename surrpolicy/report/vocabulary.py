@@ -1,6 +1,7 @@
 """The words in which each problem speaks."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 NET = ", net of cost"
 
@@ -81,6 +82,16 @@ COSTS = Vocabulary(
     gain="fall in mean cost",
     effect="cost saved by acting",
 )
+
+
+def several(words: Vocabulary, labels: Sequence[object]) -> Vocabulary:
+    """The words for three or more actions, which go by their own labels."""
+    return replace(words, nobody=always(labels[0]))
+
+
+def always(label: object) -> str:
+    """The name of the rule that gives everyone the same action."""
+    return f"always {label}"
 
 
 def sentence_case(text: str) -> str:

@@ -63,15 +63,12 @@ class Band(Table):
         frame, covariates = self._frame, self._covariates
         if not covariates:
             frame, covariates = frame.assign(rows="all"), ["rows"]
-        along = next((name for name in covariates if frame[name].nunique() > 1), covariates[0])
-        others = [name for name in covariates if name != along]
-        varying = [name for name in others if frame[name].nunique() > 1]
-        drawn = [along, *(others if len(others) == 1 else varying)]
+        drawn = self._drawn(frame, covariates)
         return plots.plot_band(
             frame,
             drawn,
             held=self._held(drawn),
-            labelled=along in self._categories or not self._covariates,
+            labelled=drawn[0] in self._categories or not self._covariates,
             quantity=self._quantity,
             level=numbers.level(self.alpha),
             threshold=self._threshold,
@@ -91,6 +88,14 @@ class Band(Table):
             for name, values in columns.items()
             if not pd.api.types.is_numeric_dtype(values) or values.nunique() < 3
         }
+
+    @staticmethod
+    def _drawn(frame: pd.DataFrame, covariates: Sequence[Hashable]) -> list[Hashable]:
+        """The covariate along the axis, and then those that make the panels."""
+        along = next((name for name in covariates if frame[name].nunique() > 1), covariates[0])
+        others = [name for name in covariates if name != along]
+        varying = [name for name in others if frame[name].nunique() > 1]
+        return [along, *(others if len(others) == 1 else varying)]
 
     def _held(self, drawn: Sequence[Hashable]) -> dict[Hashable, Any]:
         return {name: self._frame[name].iloc[0] for name in self._covariates if name not in drawn}

@@ -69,6 +69,8 @@ def compare(
         or not all(isinstance(r, RuleResults) for r in results)
     ):
         raise PolicyError("compare takes a list of results, each from a model's fit().")
+    if any(len(result._record.labels) > 2 for result in results):
+        raise PolicyError("compare is not available with several arms. Use test_against(other).")
     names = [f"({i + 1})" for i in range(len(results))] if names is None else names
     pairs = [(str(n[0]), str(n[-1])) if isinstance(n, tuple) else ("", str(n)) for n in names]
     if isinstance(names, str) or not len(pairs) == len(set(pairs)) == len(results):

@@ -32,10 +32,10 @@ class Profile(Table):
     def of(cls, record: Record, variables: Sequence[Variable]) -> "Profile":
         """:meta private:"""
         variables = describable(variables)
-        mass, means, _ = group_moments(
-            record.rows, partial(plain_columns, variables), balance.by_decision
-        )
-        columns = [*record.vocabulary.verdicts[:2], "all"]
+        groups, columns = balance.by_decision, [*record.vocabulary.verdicts[:2], "all"]
+        if (count := len(record.labels)) > 2:
+            groups, columns = partial(balance.by_action, count), [*record.labels, "all"]
+        mass, means, _ = group_moments(record.rows, partial(plain_columns, variables), groups)
         values = np.vstack([mass / mass[-1], means.T])
         frame = pd.DataFrame(values, ["share of rows", *plain_names(variables)], columns)
         return cls(frame, level_owners(variables))
@@ -59,8 +59,9 @@ class Profile(Table):
         for name, *values in means.iloc[:most].itertuples(name=None):
             level = name in self._levels
             rows.append([name if level else f"Mean {name}", *written_means(values, level)])
-        rows += more_row(len(means) - most, 4)
-        return Panel(header=["Who", *map(sentence_case, self._frame.columns)], rows=rows)
+        rows += more_row(len(means) - most, 1 + len(shares))
+        written = sentence_case if len(shares) == 3 else str  # Arms keep their own spelling.
+        return Panel(header=["Who", *map(written, self._frame.columns)], rows=rows)
 
     def _layout(self) -> Layout:
         return Layout(title="Covariate means by decision", panels=[self.panel()])

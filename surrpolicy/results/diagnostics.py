@@ -20,6 +20,7 @@ from surrpolicy.scores.scores import Nuisances
 
 _MOST_BALANCE_ROWS = 20
 _MOST_ROWS_BEYOND_MEANS = 4
+_COLUMNS = "before", "after", "from", "to"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -38,9 +39,13 @@ class Diagnostics(Table):
     def of(cls, record: Record, nuisances: Nuisances) -> "Diagnostics":
         """:meta private:"""
         variables, arms = describable(record.study.covariates), ["treated", "control"]
+        if len(record.labels) > 2:
+            named = (*record.labels[1:], record.labels[0])
+            arms = [f"{label}_" if label in _COLUMNS else label for label in named]
         differences = balance.differences(record.rows, partial(plain_columns, variables))
         edges, shares = balance.propensity_histogram(record.rows)
-        frame = pd.DataFrame(differences, index=plain_names(variables))
+        means = dict(zip(arms, differences.pop("means"), strict=True))
+        frame = pd.DataFrame(means | differences, index=plain_names(variables))
         gaps = frame["before"].abs().round(9)
         worst = sorted(variables, key=lambda v: -gaps[plain_names([v])].max())
         names, beyond = balance.differences_beyond_means(record.rows, worst)
@@ -91,6 +96,13 @@ class Diagnostics(Table):
         return self._balance.iloc[np.argsort(-gaps, kind="stable")[:_MOST_BALANCE_ROWS]]
 
     def _layout(self) -> Layout:
+        names, notes = ["Treated", "Control"], []
+        if len(self._arms) > 2:
+            names = list(map(str, self._arms.index))
+            notes.append(
+                "A propensity is the chance of a row's own arm. A difference is that of the arm "
+                f"farthest from the control, {names[-1]}."
+            )
         three, whole = Precision(3), Precision(0)
         labels = {
             "rows": ("Rows", whole),
@@ -105,16 +117,14 @@ class Diagnostics(Table):
             [name, *written_means(means, name in self._levels), three(before), three(after)]
             for name, *means, before, after in self._least_balanced().itertuples(name=None)
         ]
-        rows += more_row(len(self._balance) - len(rows), 5)
+        rows += more_row(len(self._balance) - len(rows), 3 + len(names))
         beyond = [
             [name, three(before), three(after)]
             for name, before, after in self._beyond[:_MOST_ROWS_BEYOND_MEANS].itertuples(name=None)
         ]
         panels = [
-            Panel(header=["", "Treated", "Control"], rows=arms),
-            Panel(
-                header=["Balance, worst first", "Treated", "Control", "Before", "After"], rows=rows
-            ),
+            Panel(header=["", *names], rows=arms),
+            Panel(header=["Balance, worst first", *names, "Before", "After"], rows=rows),
             Panel(header=["Beyond the means, worst first", "Before", "After"], rows=beyond),
         ]
         return Layout(
@@ -124,6 +134,6 @@ class Diagnostics(Table):
                 "Before and after are differences in means in standard deviations, without and "
                 "with inverse-propensity weights. Within 0.1 after weighting is usually taken as "
                 "balanced.",
-                " ".join(self._notes),
+                " ".join([*notes, *self._notes]),
             ],
         )

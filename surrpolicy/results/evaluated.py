@@ -7,8 +7,10 @@ from typing import Any, overload
 import pandas as pd
 
 from surrpolicy.core.rows import Array, Rows
+from surrpolicy.data.arm_benchmarks import BEST_ARM, Always, is_best_arm
 from surrpolicy.errors import PolicyError, check_alpha
 from surrpolicy.evaluation.at_random import AT_RANDOM, Ledger
+from surrpolicy.evaluation.best_arm import LeastGain
 from surrpolicy.evaluation.evaluation import Candidate
 from surrpolicy.evaluation.sensitivity import Exposure
 from surrpolicy.evaluation.value import Value
@@ -18,6 +20,7 @@ from surrpolicy.results.benchmark_tests import BenchmarkTest, BenchmarkTests
 from surrpolicy.results.budget import BudgetTable, totals
 from surrpolicy.results.describe import Profile
 from surrpolicy.results.diagnostics import Diagnostics
+from surrpolicy.results.effects import AverageEffects
 from surrpolicy.results.given import Given, as_list
 from surrpolicy.results.sensitivity import (
     Sensitivity,
@@ -60,7 +63,9 @@ class RuleResults:
 
     @property
     def scores(self) -> pd.DataFrame:
-        """Each used row's payoff if we act, ``psi1``, and if we do not, ``psi0``."""
+        """Each used row's payoff if we act, ``psi1``, and if not, ``psi0``; or under each arm."""
+        if self._several:
+            return self._record.study.table(self._record.rows, payoffs, list(self._record.labels))
         table = self._record.study.table(self._record.rows, payoffs, ["psi0", "psi1"])
         return table[["psi1", "psi0"]]
 
@@ -111,6 +116,34 @@ class RuleResults:
             raise UnavailableError("This model has no limits. Give it budget= or spend=.")
         return BudgetTable.of(record.limits, record.rows, self._candidate.actions, self._prices)
 
+    @property
+    def shares(self) -> pd.Series:
+        """The weighted share of the rows used that is given each action, the control first."""
+        others = self._record.evaluation.shares(self._candidate.actions)
+        shares = [max(1 - others.sum(), 0), *others]
+        return pd.Series(shares, pd.Index(list(self._record.labels), name="arm"), name="share")
+
+    def average_effect(self, alpha: float = 0.05) -> AverageEffects:
+        """Each arm's average effect against the control, net of any cost.
+
+        Like every gain, it is positive where the arm is better, also under ``minimize=True``.
+
+        Examples
+        --------
+        >>> from surrpolicy import datasets, policy
+        >>> res = policy("y ~ a | edu + earn", datasets.job_training()).fit()
+        >>> list(res.average_effect().frame.columns)
+        ['estimate', 'se', 'lower', 'upper', 'pvalue']
+        """
+        check_alpha(alpha)
+        record, gains = self._record, {}
+        control, *others = (self._read(record.rows, Always(x), "")[1] for x in record.labels)
+        for label, arm in zip(record.labels[1:], others, strict=True):
+            gain = self._by_method(record.evaluation.value(arm, control))
+            gains[label] = ValueInterval.of(gain, alpha, title="", rule=arm.name)
+        meaning = record.vocabulary.gain
+        return AverageEffects(_control=record.labels[0], _gains=gains, _meaning=meaning)
+
     def value_ci(
         self, alpha: float = 0.05, relative_to: Any = None, rule: Any = None
     ) -> ValueInterval:
@@ -136,12 +169,12 @@ class RuleResults:
         check_alpha(alpha)
         words = self._record.vocabulary
         rows, candidate = self._read(self._rows, self if rule is None else rule, "rule")
-        benchmark, title = None, f"Value: {words.value}"
-        if relative_to is not None:
-            rows, benchmark = self._read(rows, relative_to, "benchmark")
+        if relative_to is None:
+            value, title = self._value(rows, candidate, None), f"Value: {words.value}"
+        else:
+            benchmark, value = self._against(rows, candidate, relative_to)
             title = f'Gain over "{benchmark.name}": {words.gain}'
-        value = self._by_method(self._value(rows, candidate, benchmark))
-        return ValueInterval.of(value, alpha, title=title, rule=candidate.name)
+        return ValueInterval.of(self._by_method(value), alpha, title=title, rule=candidate.name)
 
     @overload
     def test_against(self, benchmark: list[Any] | tuple[Any, ...]) -> BenchmarkTests: ...
@@ -156,7 +189,10 @@ class RuleResults:
             ``"everyone"``, ``"nobody"``, ``"random"`` (half the rows, or under a budget the same
             spending), a probability, a condition such as ``"edu < 12"``, a boolean vector, a
             function of the data, a `PolicyRule` from other rows, or the results of another fit to
-            the same rows. A list gives one table.
+            the same rows.
+            ``"best arm"`` is the best single arm, ``always(label)`` one arm for all, and a dict
+            gives arms at random in those shares. With several arms, a vector or function gives
+            labels. A list gives one table.
 
         Examples
         --------
@@ -179,7 +215,8 @@ class RuleResults:
         >>> list(res.value_table().frame.index)
         ['learned rule', 'treat everyone', 'random']
         """
-        rules = (None, "everyone", "random")
+        constant = map(Always, self._record.labels[1:]) if self._several else ["everyone"]
+        rules = (None, *constant, "random")
         return ValueTable(intervals=tuple(self.value_ci(alpha, "nobody", rule) for rule in rules))
 
     def summary(self, alpha: float = 0.05) -> Summary:
@@ -190,6 +227,7 @@ class RuleResults:
             _record=replace(record, notes=(*notes, *record.notes)),
             _headline=self._headline(alpha),
             _share=self.share_treated,
+            _arms=self.average_effect(alpha).panel(self.shares) if self._several else None,
             _details=self._details(alpha),
         )
 
@@ -264,6 +302,10 @@ class RuleResults:
     def _prices(self) -> Array | None:
         return None
 
+    @property
+    def _several(self) -> bool:
+        return len(self._record.labels) > 2
+
     def _nuisances(self, asked: str) -> Nuisances:
         if self._record.scores.nuisances is None:
             raise UnavailableError(
@@ -296,9 +338,16 @@ class RuleResults:
         return value.published() if self.method == "paper" else value
 
     def _gain(self, given: Any) -> tuple[Candidate, Value]:
-        rows, own = self._read(self._rows, self, "rule")
-        rows, benchmark = self._read(rows, given, "benchmark")
-        return benchmark, self._value(rows, own, benchmark)
+        return self._against(*self._read(self._rows, self, "rule"), given)
+
+    def _against(self, rows: Rows, rule: Candidate, given: Any) -> tuple[Candidate, Value]:
+        if not is_best_arm(given):
+            rows, benchmark = self._read(rows, given, "benchmark")
+            return benchmark, self._value(rows, rule, benchmark)
+        labels = self._record.labels
+        arms, gains = zip(*(self._against(rows, rule, Always(x)) for x in labels), strict=True)
+        least = LeastGain.among(gains)
+        return replace(arms[least.best], name=f"{BEST_ARM} ({labels[least.best]})"), least
 
     def _test(self, benchmark: Candidate, gain: Value) -> BenchmarkTest:
         return BenchmarkTest(
@@ -315,7 +364,7 @@ class RuleResults:
     def _headline(self, alpha: float) -> list[tuple[ValueInterval, BenchmarkTest]]:
         """The gain over each constant rule, with its test."""
         check_alpha(alpha)
-        words = ["nobody", "everyone"]
+        words = ["nobody", BEST_ARM if self._several else "everyone"]
         if self._record.budgeted:
             words.append("random")
         lines = []

@@ -1,7 +1,7 @@
 """Rules that a user brings, as candidates, and whether they are independent of the rows."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial, wraps
 from numbers import Real
@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from surrpolicy.core.rows import Array, Block, Rows, Sums
-from surrpolicy.data.benchmarks import Benchmark, Benchmarks
+from surrpolicy.core.rows import Block, Rows, Sums
+from surrpolicy.data.arm_benchmarks import Always
+from surrpolicy.data.benchmarks import Benchmarks
 from surrpolicy.data.study import LEAST_ROWS
 from surrpolicy.errors import PolicyError
 from surrpolicy.evaluation.actions import Actions
@@ -46,8 +47,11 @@ class Given:
         share: float | None,
     ) -> "Given":
         """Read any benchmark but a fit. ``share`` is that of "random" under a budget."""
-        random = ("random", 0.5) if share is None else (f"random ({share:.3g})", share)
+        count = len(scores.labels)
+        random = ("random", 1 - 1 / count) if share is None else (f"random ({share:.3g})", share)
         named = {"everyone": (words.everyone, 1.0), "nobody": (words.nobody, 0.0), "random": random}
+        if count > 2:
+            del named["everyone"]
         named |= {entry[0].casefold(): entry for entry in named.values()}
         reader = Benchmarks(study=scores.study, named=named, labels=scores.labels)
         sources = [given, getattr(given, "__self__", None)]
@@ -56,11 +60,11 @@ class Given:
         seen: bool | None = None
         if digest := next(filter(None, map(_digest_of, sources)), None):
             seen = digest.recognises(scores.study, scores.rows)
-        elif isinstance(given, Real) or (
+        elif isinstance(given, Real | Always | Mapping) or (
             isinstance(given, str) and given not in scores.study.data.columns
         ):
             seen = False
-        candidate = Candidate(name=benchmark.name, actions=partial(_column, benchmark))
+        candidate = Candidate(name=benchmark.name, actions=benchmark)
         return cls(rows=rows, candidate=candidate, seen=seen)
 
     def copies(self, actions: Actions) -> bool:
@@ -108,10 +112,6 @@ def _digest_of(source: Any) -> Digest | None:
     if mark := getattr(source, "attrs", {}).get(MADE_FROM):
         return Digest.from_json(json.loads(mark))
     return None
-
-
-def _column(benchmark: Benchmark, block: Block) -> Array:
-    return benchmark(block)[:, None]
 
 
 def _differences(first: Actions, second: Actions, block: Block) -> Sums:

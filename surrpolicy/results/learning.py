@@ -107,7 +107,7 @@ def _same_units(first: Scores, second: Scores) -> bool:
     shared = [key for key in pilots[0] if key in pilots[1] and key.startswith("x:")]
     return np.array_equal(first.study.kept, second.study.kept) and all(
         np.array_equal(pilots[0].get(key, []), pilots[1].get(key, []))
-        for key in ("position", "rank", "cluster", "treated", *shared)
+        for key in ("position", "rank", "cluster", "treated", "arms", *shared)
     )
 
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from surrpolicy.core.rows import Array, Rows
+from surrpolicy.core.rows import Array, Block, Rows
 from surrpolicy.errors import check_alpha
+from surrpolicy.evaluation.actions import Actions
 from surrpolicy.evaluation.evaluation import Candidate
 from surrpolicy.results.bands import Band, DecisionMap
 from surrpolicy.results.base import UnavailableError
@@ -20,11 +21,12 @@ from surrpolicy.results.gain_curve import GainCurve, Over
 from surrpolicy.results.given import Given
 from surrpolicy.results.learning import Learning
 from surrpolicy.results.leaves import Leaves
-from surrpolicy.results.sieve import SieveExtras
+from surrpolicy.results.sieve import ArmsExtras, SieveExtras
 from surrpolicy.results.summary import Coefficients, Details
 from surrpolicy.rules.budget.learner import PricedFit
 from surrpolicy.rules.digest import Digest
 from surrpolicy.rules.rule import PolicyRule
+from surrpolicy.rules.sieve.arms.fit import ArmsFit
 from surrpolicy.rules.sieve.fit import SieveFit
 from surrpolicy.rules.tree.effects import ChosenLeaves
 from surrpolicy.rules.tree.learner import TreeFit
@@ -79,9 +81,10 @@ class PolicyResults(RuleResults):
     def held_out_treated(self) -> pd.Series:
         """For each row used, 1 if the rule learned without it acts on it, and otherwise 0."""
         (rows, own), name = self._own, "held_out_treated"
-        return self._record.study.table(rows, own.in_round(0), [name])[name].astype(float)
+        acted = partial(_acted, own.in_round(0))
+        return self._record.study.table(rows, acted, [name])[name].astype(float)
 
-    def predict(self, data: Any = None) -> pd.Series:
+    def predict(self, data: Any = None) -> Any:
         """``g`` for each row of ``data``, by default the model's. Only its sign has a meaning."""
         return self._apply(self.rule, data, decide=False)
 
@@ -89,11 +92,15 @@ class PolicyResults(RuleResults):
         """Each row's action in the data's own labels; missing where a covariate is missing."""
         return self._apply(self.rule, data, decide=True)
 
-    def effect(self, data: Any = None) -> pd.Series:
-        """Each row's estimated gain from acting, in the outcome's units and net of any cost."""
+    def effect(self, data: Any = None) -> Any:
+        """Each row's estimated gain from acting, in the outcome's units and net of any cost.
+
+        With several arms it is a DataFrame, with a column for each arm against the control.
+        """
         if (effects := self._learning.fit.effects) is None:
             raise UnavailableError("This rule classifies the rows, and estimates no effect.")
-        return self._apply(replace(self.rule, function=effects), data, False).rename("effect")
+        values = self._apply(replace(self.rule, function=effects), data, False)
+        return values if self._several else values.rename("effect")
 
     def gain_curve(
         self, alpha: float = 0.05, *, over: Over | None = None, up_to: float | None = None
@@ -246,9 +253,11 @@ class PolicyResults(RuleResults):
                 f"This kind of rule has no {wanted}, which belongs to the smooth rule of policy(). "
                 "Use value_ci() and test_against(), or fit that rule on a few covariates."
             )
+        if isinstance(fit, ArmsFit):
+            return ArmsExtras(self._record, fit)
         return SieveExtras(self._record, fit)
 
-    def _apply(self, rule: PolicyRule, data: Any, decide: bool) -> pd.Series:
+    def _apply(self, rule: PolicyRule, data: Any, decide: bool) -> Any:
         own = data is None
         return rule.evaluate(self._record.study.data if own else data, decide=decide, lenient=own)
 
@@ -279,5 +288,9 @@ class PolicyResults(RuleResults):
         fit, coefficients = self._learning.fit, None
         if isinstance(fit, SieveFit) and not fit.design.tuned:
             coefficients = self.coefficient_table(alpha)
-        profile = Profile.of(self._record, self._record.study.policy)
+        profile = None if self._several else Profile.of(self._record, self._record.study.policy)
         return Details(profile=profile, coefficients=coefficients, notes=fit.notes)
+
+
+def _acted(actions: Actions, block: Block) -> Array:
+    return actions(block).sum(axis=1)

@@ -71,6 +71,7 @@ class Summary(Table):
     _share: float
     _headline: Sequence[tuple[ValueInterval, BenchmarkTest]]
     _details: Details
+    _arms: Panel | None = None
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -84,13 +85,17 @@ class Summary(Table):
         if "weight" in record.rows.sample:
             who = f"{numbers.percent(share)} of the population that the {n:,} rows represent"
         panels = [self._gains(), *details.panels]
-        if details.profile is not None:
+        lead = f'The rule says "{words.act}" for {who}.'
+        if self._arms is not None:
+            lead = f"The rule departs from {record.labels[0]} for {who}."
+            panels.insert(0, self._arms)
+        elif details.profile is not None:
             panels.insert(0, details.profile.panel(_MOST_COVARIATES, brief=True))
         if details.coefficients is not None:
             panels.append(details.coefficients.panel(_MOST_COEFFICIENTS))
         return Layout(
             title=words.title,
-            lead=f'The rule says "{words.act}" for {who}.',
+            lead=lead,
             panels=panels,
             notes=[self._key(), " ".join([*details.notes, *record.notes])],
         )
@@ -112,8 +117,12 @@ class Summary(Table):
             *self._headline[0][0].notes(),
             self._details.key,
         ]
+        choice = f'The rule says "{words.act}" where g is at least 0.'
+        if self._arms is not None:
+            sentences.append("The line for the best arm allows for its having been picked.")
+            choice = "The arm with the largest g is chosen, and the control's g is 0."
         if coefficients is not None:
-            sentences.append(f'The rule says "{words.act}" where g is at least 0.')
-            if any(term.startswith("L1(") for term in coefficients.frame.index):
+            sentences.append(choice)
+            if any("L1(" in term for term in coefficients.frame.index):
                 sentences.append("Lj(x) is a polynomial of degree j in x.")
         return " ".join(filter(None, sentences))

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from surrpolicy.core.rows import Array, Block, Rows, Sums, scramble
+from surrpolicy.data.reader import responses_among
 from surrpolicy.data.study import Study
 from surrpolicy.formula.columns import column, normalise
 
@@ -101,7 +102,7 @@ class Digest:
 
 def _responses(study: Study) -> tuple[Hashable, ...]:
     reader = study.coding.reader
-    terms = [reader.numbers[key] for key in ("outcome", "cost1", "cost0") if key in reader.numbers]
+    terms = responses_among(reader.numbers)
     return tuple(name for term in terms or filter(None, [reader.binary]) for name in term.columns)
 
 

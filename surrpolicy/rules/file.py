@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from surrpolicy.data.arms import MOST_ARMS
 from surrpolicy.errors import PolicyError
 from surrpolicy.rules.budget.rule import PricedRule
 from surrpolicy.rules.digest import Digest
@@ -106,15 +107,17 @@ def checksum(rule: Any) -> str:
 def _rebuild(rule: Any) -> Content:
     """Format 1 is a sieve without the keys ``kind``, ``budget`` and ``digest``."""
     match rule:
-        case {"labels": [no, yes]} if are(str | int | float, [no, yes]) and no != yes:
+        case {"labels": list(labels)} if are(str | int | float, labels) and (
+            2 <= len(set(labels)) == len(labels) <= MOST_ARMS
+        ):
             kind, budget, digest = rule.get("kind", "sieve"), rule.get("budget"), rule.get("digest")
         case _:
-            raise ValueError("its labels are not two values")
+            raise ValueError("its labels are not two values, or a few more")
     share = isinstance(budget, int | float) and 0 < budget <= 1
     require(budget is None or share, "its budget is not a share")
     return Content(
         function=_read_function(kind, rule),
-        labels=(no, yes),
+        labels=tuple(labels),
         budget=budget,
         digest=None if digest is None else Digest.from_json(digest),
     )

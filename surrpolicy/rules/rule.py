@@ -13,7 +13,7 @@ from surrpolicy.core.rows import BLOCK_ROWS, Array, take
 from surrpolicy.data.new_data import read_covariates, read_with_gaps
 from surrpolicy.data.request import as_frame, is_dask
 from surrpolicy.errors import PolicyError, listing
-from surrpolicy.evaluation.actions import acts
+from surrpolicy.evaluation.actions import choose
 from surrpolicy.report import tree as diagram
 from surrpolicy.rules import file as rule_file
 from surrpolicy.rules.budget.rule import PricedRule
@@ -31,7 +31,7 @@ class PolicyRule:
     Attributes
     ----------
     labels : tuple
-        The two actions as the data spells them: not acting, then acting.
+        The actions as the data spells them, with the control, or not acting, first.
     budget : float or None
         The share that it was allowed to treat.
 
@@ -56,8 +56,11 @@ class PolicyRule:
             names += self.function.ids
         return list(dict.fromkeys(names))
 
-    def predict(self, data: Any) -> pd.Series:
-        """``g`` for each row of a frame, or NaN where a covariate is missing."""
+    def predict(self, data: Any) -> Any:
+        """``g`` for each row of a frame, or NaN where a covariate is missing.
+
+        With several arms it is a DataFrame, with each arm's advantage over the control.
+        """
         return self.evaluate(data, decide=False)
 
     def decide(self, data: Any) -> pd.Series:
@@ -67,7 +70,8 @@ class PolicyRule:
     def acts(self, data: Any) -> pd.Series:
         """Whether the rule acts on each row of a pandas frame, as nullable booleans."""
         g = self.predict(data)
-        flags = pd.arrays.BooleanArray(acts(g.to_numpy()), g.isna().to_numpy())
+        advantages = g.to_numpy().reshape(len(g), len(self.labels) - 1)
+        flags = pd.arrays.BooleanArray(choose(advantages) > 0, np.isnan(advantages[:, 0]))
         return self._marked(pd.Series(flags, g.index))
 
     def plot(self, ax: Any = None) -> Any:
@@ -93,7 +97,8 @@ class PolicyRule:
 
     def __repr__(self) -> str:
         columns = ", ".join(map(str, self.columns)) or "no covariate"
-        return f"<PolicyRule: {self.labels[1]!r} or {self.labels[0]!r} from {columns}>"
+        others = ", ".join(map(repr, self.labels[1:]))
+        return f"<PolicyRule: {others} or {self.labels[0]!r} from {columns}>"
 
     def __str__(self) -> str:
         return self.function.describe(self.labels) or repr(self)
@@ -104,27 +109,27 @@ class PolicyRule:
             answers.attrs[MADE_FROM] = json.dumps(self.digest.as_json(), default=str)
         return answers
 
-    def _on_frame(
-        self, decide: bool, lenient: bool, nullable: bool, frame: pd.DataFrame
-    ) -> pd.Series:
+    def _on_frame(self, decide: bool, lenient: bool, nullable: bool, frame: pd.DataFrame) -> Any:
         if isinstance(self.function, PricedRule):
             block, complete = self.function.read(frame, lenient=lenient)
         else:
             read = read_with_gaps if isinstance(self.function, TreeRule) else read_covariates
             block, complete = read(self.function.variables, frame, lenient=lenient)
-        g = np.full(len(frame), np.nan)
+        g = np.full((len(frame), len(self.labels) - 1), np.nan)
         for start in range(0, len(block["position"]), BLOCK_ROWS):
             piece = take(block, slice(start, start + BLOCK_ROWS))
             with np.errstate(over="ignore", invalid="ignore"):
-                g[piece["position"]] = self.function(piece)[:, 0]
-        if lost := np.count_nonzero(complete & ~np.isfinite(g)):
+                g[piece["position"]] = self.function(piece)
+        if lost := np.count_nonzero(complete & ~np.isfinite(g).all(axis=1)):
             raise PolicyError(
                 f"The rule overflows in {lost:,} rows. Check {listing(self.columns)} for huge "
                 "values."
             )
-        if not decide:
-            return pd.Series(g, index=frame.index, name="g", copy=False)
-        return decisions(self.labels, acts(g), complete, frame.index, nullable=nullable)
+        if decide:
+            return decisions(self.labels, choose(g), complete, frame.index, nullable=nullable)
+        if len(self.labels) > 2:
+            return pd.DataFrame(g, frame.index, list(self.labels[1:]), copy=False)
+        return pd.Series(g[:, 0], index=frame.index, name="g", copy=False)
 
 
 def decisions(

@@ -10,6 +10,7 @@ from surrpolicy.core.means import PerRow, group_moments
 from surrpolicy.core.rows import Array, Block, Rows, Sums, weighted, weights
 from surrpolicy.data.variables import Variable
 from surrpolicy.nuisance.features import Factor, Term, evaluate
+from surrpolicy.nuisance.learner import arm_count, in_arms, own_arm
 from surrpolicy.report import numbers
 from surrpolicy.scores.scores import Nuisances
 
@@ -24,14 +25,26 @@ def by_decision(block: Block) -> Array:
     return np.array([act, 1 - act, np.ones(len(act))]).T
 
 
+def by_action(count: int, block: Block) -> Array:
+    """Membership of the rows given each of several actions, and of all."""
+    act = block["act"]
+    others = act if act.ndim == 2 else act[:, None] == np.arange(1, count)
+    return np.column_stack([1 - others.sum(axis=1), others, np.ones(len(act))])
+
+
 def differences(rows: Rows, covariates: PerRow) -> dict[str, Array]:
-    """Means by arm, and their gap in pooled standard deviations before and after weighting."""
+    """Means by arm, and their gap in pooled standard deviations before and after weighting.
+
+    Among several arms, the gap is that of the arm which differs most from the control.
+    """
+    count = arm_count(rows.sample)
     _, means, variances = group_moments(rows, covariates, _plain_and_weighted)
     means[np.abs(means) <= 1e-12 * np.abs(means).max(axis=0)] = 0
-    pooled = np.sqrt(variances[:2].mean(axis=0))
+    pooled = np.sqrt(variances[:count].mean(axis=0))
     pooled[pooled <= 1e-12 * np.abs(means[0])] = np.inf
-    before, after = (means[::2] - means[1::2]) / pooled
-    return {"treated": means[0], "control": means[1], "before": before, "after": after}
+    gaps = np.array([part[:-1] - part[-1] for part in (means[:count], means[count:])]) / pooled
+    before, after = np.take_along_axis(gaps, np.abs(gaps).argmax(axis=1)[:, None], 1)[:, 0]
+    return {"means": means[:count], "before": before, "after": after}
 
 
 def differences_beyond_means(
@@ -76,7 +89,7 @@ def by_arm_summary(rows: Rows) -> dict[str, Array]:
     count, mass, squares, extremes = rows.sum(_arm_sums)
     error = variances[:, 2] + means[:, 2] ** 2
     unexplained = np.divide(
-        error, variances[:, 1], out=np.full(2, np.nan), where=variances[:, 1] > 0
+        error, variances[:, 1], out=np.full(len(error), np.nan), where=variances[:, 1] > 0
     )
     return {
         "rows": count,
@@ -89,15 +102,18 @@ def by_arm_summary(rows: Rows) -> dict[str, Array]:
 
 
 def _propensity(block: Block) -> Array:
-    return Nuisances.chances(block)[:, 1]
+    """The chance of treatment, or among several arms that of the row's own."""
+    chances = Nuisances.chances(block)
+    return chances[:, 1] if arm_count(block) == 2 else own_arm(block, chances)
 
 
 def _arms(block: Block) -> Array:
-    return np.array([block["treated"], ~block["treated"]]).T
+    """Membership of the arms, with the control last."""
+    return np.roll(in_arms(block), -1, axis=1)
 
 
 def _inverse_weights(block: Block) -> Array:
-    return _arms(block) / Nuisances.chances(block)[:, ::-1]
+    return _arms(block) / np.roll(Nuisances.chances(block), -1, axis=1)
 
 
 def _plain_and_weighted(block: Block) -> Array:

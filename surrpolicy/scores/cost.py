@@ -1,12 +1,15 @@
 """The check that a column of costs is known beforehand."""
 
+from functools import partial
+
 import numpy as np
 
-from surrpolicy.core.rows import Array, Block, Sums, weights
+from surrpolicy.core.rows import Array, Block, Rows, Sums, weights
+from surrpolicy.data.by_arm import ByArm
 from surrpolicy.data.plain import plain_columns
 from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError
-from surrpolicy.nuisance.learner import units_by_arm
+from surrpolicy.nuisance.learner import MEMBERSHIP, in_arms, units_by_arm
 
 _BY_CHANCE = 1e-6
 _ERRORS = 4
@@ -19,20 +22,42 @@ _REMEDY = (
 
 def check_cost(study: Study) -> None:
     """Refuse a column of costs that records what happened, not what treating would cost."""
+    _check(study, study.rows, "cost", 1)
+
+
+def check_arm_cost(study: Study, key: str, arm: int, known: ByArm | None) -> None:
+    """The same for one of several arms, on its own rows and the control's."""
+    rows = study.rows.where(partial(_in_pair, arm)).derive(partial(_as_pair, key, arm, known))
+    _check(study, rows, key, arm)
+
+
+def _in_pair(arm: int, block: Block) -> Array:
+    return in_arms(block)[:, 0] | in_arms(block)[:, arm]
+
+
+def _as_pair(key: str, arm: int, known: ByArm | None, block: Block) -> Block:
+    columns = {"cost": block[key], MEMBERSHIP: in_arms(block)[:, [0, arm]]}
+    if known is not None:
+        control, own = known(block).T[[0, arm]]
+        columns["known_propensity"] = own / (control + own)
+    return columns
+
+
+def _check(study: Study, rows: Rows, key: str, arm: int) -> None:
     terms, arms = study.coding.reader.numbers, study.arms
-    cost = terms["cost"]
+    cost = terms[key]
     name = cost.name.rstrip("=")
     if cost.columns == terms["outcome"].columns:
         raise PolicyError(f"{cost.name!r} is both the outcome and the cost.")
-    units, share = study.rows.sum(_costly_units), arms.n_treated / study.rows.n
+    units, share = rows.sum(_costly_units), arms.counts[arm] / rows.n
     chance = share ** units[1] * (1 - share) ** units[0]
     if min(units) == 0 and chance < _BY_CHANCE:
-        unpaid = arms.treated if units[0] else arms.control
+        unpaid = arms.labels[arm] if units[0] else arms.control
         raise PolicyError(
             f"The cost {name!r} is 0 on every row with {arms.column} = {unpaid!r}. {_REMEDY}"
         )
     declared = any(variable.term.columns == cost.columns for variable in study.covariates)
-    if not declared and _moved_by_the_arm(study):
+    if not declared and _moved_by_the_arm(study, rows.sample):
         raise PolicyError(
             f"The cost {name!r} differs between the arms of {arms.column!r} among rows that are "
             f"otherwise alike, so the treatment seems to move it. {_REMEDY} If it was known "
@@ -44,9 +69,8 @@ def _costly_units(block: Block) -> Sums:
     return units_by_arm(block, block["cost"] != 0)
 
 
-def _moved_by_the_arm(study: Study) -> bool:
+def _moved_by_the_arm(study: Study, sample: Block) -> bool:
     """Whether the cost goes with the arm, and still does given the covariates."""
-    sample = study.rows.sample
     pair, weight = np.column_stack([sample["treated"], sample["cost"]]), weights(sample)
     pair = pair - np.average(pair, axis=0, weights=weight)
     spread = np.sqrt(np.average(pair[:, 1] ** 2, weights=weight))

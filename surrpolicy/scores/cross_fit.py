@@ -14,8 +14,9 @@ from surrpolicy.nuisance.default import DefaultLearner
 from surrpolicy.nuisance.folds import Folds
 from surrpolicy.nuisance.given import GivenLearner
 from surrpolicy.nuisance.highdim import WideLearner
-from surrpolicy.nuisance.learner import ASSIGNMENT, NuisanceLearner, Task
+from surrpolicy.nuisance.learner import ASSIGNMENT, NuisanceLearner, Task, arm_count
 from surrpolicy.nuisance.linear import LinearLearner
+from surrpolicy.nuisance.one_arm import EachArm
 from surrpolicy.nuisance.row_folds import ROW_RANK, with_row_ranks
 from surrpolicy.scores.problem import FitOptions
 
@@ -66,7 +67,10 @@ def cross_fit(
     for target, estimator in estimators.items():
         option = "propensity_model" if target == ASSIGNMENT else "outcome_model"
         given = None if estimator is None else GivenLearner(option, estimator, study.covariates)
-        targets.setdefault(given or default, []).append(target)
+        learner = given or default
+        if target == ASSIGNMENT and arm_count(rows.sample) > 2:
+            learner = EachArm(learner)
+        targets.setdefault(learner, []).append(target)
     models: dict[str, str] = {}
     for learner, own in targets.items():
         learned = learner.fit(replace(task, targets=own))

@@ -1,5 +1,6 @@
 """The welfare problem: payoffs are cross-fitted doubly robust scores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,11 +27,11 @@ from surrpolicy.scores.overlap import (
     lacks_overlap,
     with_overlap,
 )
-from surrpolicy.scores.problem import FitOptions, check_study
+from surrpolicy.scores.problem import FitOptions
 from surrpolicy.scores.scorer import Scorer
 from surrpolicy.scores.scores import Nuisances, Scores
 
-_LEAST_IN_ARM = 10
+LEAST_IN_ARM = 10
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -57,9 +58,14 @@ class Welfare:
         return vocabulary.treatment(self.response, minimize=self.minimize, costly=self.cost != 0)
 
     @property
-    def labels(self) -> tuple[Any, Any]:
-        """The control's label and the treatment's."""
-        return self.arms.control, self.arms.treated
+    def labels(self) -> tuple[Any, ...]:
+        """The arms' labels, the control's first."""
+        return self.arms.labels
+
+    @property
+    def cost_entries(self) -> Sequence[float | str]:
+        """The cost of each arm but the control: a number, or the name of the rows' column."""
+        return ["cost" if self.cost is None else self.cost]
 
     def check(self, study: Study, folds: int = 2) -> None:
         """Refuse a study that cannot be cross-fitted."""
@@ -69,13 +75,14 @@ class Welfare:
                 f"The outcome {self.response!r} is constant, so no rule beats another."
             )
         clustered = study.clusters is not None
-        least = max(TUNING_FOLDS if clustered else _LEAST_IN_ARM, folds)
+        least = max(TUNING_FOLDS if clustered else LEAST_IN_ARM, folds)
+        remedy = " Pool it, or list the others in treated=." if len(self.labels) > 2 else ""
         for label, count in zip(self.labels, _units(study), strict=True):
             if count < least:
                 raise PolicyError(
                     f"The arm {self.arms.column} = {label!r} has {count} "
                     f"{'clusters' if clustered else 'rows'}, but cross-fitting needs at least "
-                    f"{least}."
+                    f"{least}.{remedy}"
                 )
 
     def check_given_columns(self, study: Study) -> None:
@@ -93,7 +100,26 @@ class Welfare:
             notes.append(f"Rows are compared within the small strata of {strata.name}.")
             if not known:
                 keep, lone = stratified.comparable(study, strata, trim=self.trim)
-                study, notes = _restricted(study, keep), notes + lone
+                study, notes = stratified.restricted(study, keep), notes + lone
+        study, fit, scorer, more = self._scorer(study, strata, options)
+        rows = fit.rows
+        rows = (
+            rows.derive(scorer) if strata is None else stratified.score(rows, scorer, known=known)
+        )
+        return Scores(
+            study=study,
+            rows=rows.without(expected(ASSIGNMENT)),
+            labels=self.labels,
+            nuisances=Nuisances(inverse_propensity=scorer.plain, models=fit.models),
+            notes=[*self._describe(study, fit, options), *notes, *more, *fit.notes],
+            origin=min(rows.sum(self._lowest_payoff)[0]) if options.published else 0.0,
+        )
+
+    def _scorer(
+        self, study: Study, strata: Variable | None, options: FitOptions
+    ) -> tuple[Study, CrossFit, Scorer, list[str]]:
+        """The rows to score, their predictions, the step that scores them, and notes."""
+        known, notes = self._known(study), []
         bounds = (0.0, 1.0) if known else _extremes(study)
         if self.trim:
             study, bounds, note = self._trim(study, strata, bounds, options)
@@ -114,17 +140,7 @@ class Welfare:
             propensity=self.propensity,
             tilt=tilt,
         )
-        rows = (
-            rows.derive(scorer) if strata is None else stratified.score(rows, scorer, known=known)
-        )
-        return Scores(
-            study=study,
-            rows=rows.without(expected(ASSIGNMENT)),
-            labels=self.labels,
-            nuisances=Nuisances(inverse_propensity=scorer.plain, models=fit.models),
-            notes=[*self._describe(study, fit, options), *notes, *fit.notes],
-            origin=min(rows.sum(self._lowest_payoff)[0]) if options.published else 0.0,
-        )
+        return study, fit, scorer, notes
 
     def _known(self, study: Study) -> bool:
         return self.propensity is not None or "known_propensity" in study.rows.sample
@@ -163,7 +179,7 @@ class Welfare:
             # The refit on fewer rows must not bring back the extremes that were trimmed.
             nearest = float(np.minimum(propensity, 1 - propensity)[keep].min())
             bounds = nearest, 1 - nearest
-        return _restricted(study, keep), bounds, note
+        return stratified.restricted(study, keep), bounds, note
 
     def _lowest_payoff(self, block: Block) -> Sums:
         outcome = -block["outcome"] if self.minimize else block["outcome"]
@@ -177,11 +193,12 @@ class Welfare:
             remedy = "Pass trim=True to keep the rows with overlap."
             if self.trim:
                 remedy = "Trimming did not help: the covariates all but determine the treatment."
+            cause = cause_of_extremes(study, study.rows.sample[ASSIGNMENT], outside / n)
             raise PolicyError(
                 f"The arms of {self.arms.column!r} lack overlap: "
                 f"{numbers.percent(outside / n)} of the rows have an estimated propensity "
                 f"outside {extreme[0]:.3g} to {extreme[1]:.4g}, so nobody like them is in the "
-                f"other arm.{_cause(study, outside / n)} {remedy}"
+                f"other arm.{cause} {remedy}"
             )
         if not clipped:
             return []
@@ -193,7 +210,7 @@ class Welfare:
 
     def _trim_note(self, propensity: Array, treated: Array) -> str:
         n_treated = int(treated.sum())
-        if min(n_treated, len(treated) - n_treated) < _LEAST_IN_ARM or len(treated) < LEAST_ROWS:
+        if min(n_treated, len(treated) - n_treated) < LEAST_IN_ARM or len(treated) < LEAST_ROWS:
             raise PolicyError(
                 f"The arms of {self.arms.column!r} lack overlap, and trimming leaves only "
                 f"{n_treated} treated and {len(treated) - n_treated} control rows. The covariates "
@@ -205,38 +222,38 @@ class Welfare:
         )
 
     def _describe(self, study: Study, fit: CrossFit, options: FitOptions) -> list[str]:
-        arms, terms = self.arms, study.coding.reader.numbers
-        controls, treated = _sizes(study)
         propensity = fit.models.get(ASSIGNMENT)
         if self._known(study):
             propensity = "known" if self.propensity is None else f"known ({self.propensity:.3g})"
         repeats = f" repeated {options.repeats} times" * (options.repeats > 1)
+        return [
+            *self._describe_arms(study),
+            f"Outcome model: {fit.models['outcome']}; propensity: "
+            f"{propensity}; {options.fold_count} folds{repeats}.",
+        ]
+
+    def _describe_arms(self, study: Study) -> list[str]:
+        arms, terms = self.arms, study.coding.reader.numbers
+        controls, treated = study.arms.counts
         cost = terms["cost"].name.rstrip("=") if self.cost is None else numbers.number(self.cost)
         return [
             f"Treated: {arms.column} = {arms.treated} ({treated:,} rows), against {arms.control} "
             f"({controls:,}).",
             *[f"Cost of treating: {cost}."] * (self.cost != 0),
-            f"Outcome model: {fit.models['outcome']}; propensity: "
-            f"{propensity}; {options.fold_count} folds{repeats}.",
         ]
 
 
-def _cause(study: Study, extreme: float) -> str:
+def cause_of_extremes(study: Study, in_arm: Array, extreme: float) -> str:
     """Name a covariate that by itself accounts for most of the ``extreme`` share of rows."""
-    sample = study.rows.sample
-    name, settled = most_telling(study.covariates, sample, sample["treated"])
+    name, settled = most_telling(study.covariates, study.rows.sample, in_arm)
     if settled.mean() < extreme / 2:
         return ""
     return f" {name!r} alone tells the arm of {numbers.percent(settled.mean())} of the rows."
 
 
-def _sizes(study: Study) -> tuple[int, int]:
-    return study.arms.n_control, study.arms.n_treated
-
-
 def _extremes(study: Study) -> tuple[float, float]:
     weighed = "weight" in study.rows.sample
-    (treated,) = study.rows.sum(_treated_mass) if weighed else (study.arms.n_treated,)
+    (treated,) = study.rows.sum(_treated_mass) if weighed else study.arms.counts[1:]
     return clipping_bounds(treated / study.rows.n)
 
 
@@ -245,12 +262,4 @@ def _treated_mass(block: Block) -> Sums:
 
 
 def _units(study: Study) -> Sums:
-    return _sizes(study) if study.clusters is None else study.rows.sum(units_by_arm)
-
-
-def _restricted(study: Study, keep: Array) -> Study:
-    if keep.all():
-        return study
-    study = study.restrict(keep)
-    check_study(study)
-    return study
+    return study.arms.counts if study.clusters is None else study.rows.sum(units_by_arm)

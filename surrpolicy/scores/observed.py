@@ -26,7 +26,7 @@ class Observed:
 
     response: str
     vocabulary: Vocabulary
-    labels: tuple[Any, Any]
+    labels: tuple[Any, ...]
     payoffs: Step
     notes: tuple[str, ...] = ()
     origin: float | None = 0.0
@@ -50,9 +50,9 @@ def correct_predictions(block: Block) -> Block:
     return as_columns(1 - chosen, chosen)
 
 
-def avoided_costs(block: Block) -> Block:
+def avoided_costs(count: int, block: Block) -> Block:
     """Any cost-sensitive problem: a payoff is minus a cost."""
-    return as_columns(-block["cost0"], -block["cost1"])
+    return as_columns(*(-block[f"cost{action}"] for action in range(count)))
 
 
 def payoff_key(action: int, outcome: int) -> str:

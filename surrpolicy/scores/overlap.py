@@ -36,14 +36,19 @@ def with_overlap(propensity: Array, bounds: tuple[float, float]) -> Array:
     ``1 / (p (1 - p))`` is under the cut-off that minimises its sum over their count squared.
     """
     inside = (propensity >= bounds[0]) & (propensity <= bounds[1])
-    if not inside.any():
-        return inside
     noise = np.divide(
         1, propensity * (1 - propensity), out=np.full(len(inside), np.inf), where=inside
     )
+    return most_precise(noise, inside)
+
+
+def most_precise(noise: Array, inside: Array) -> Array:
+    """The least noisy of the rows ``inside``, as many as make their mean most precise."""
+    if not inside.any():
+        return inside
     ordered = np.sort(noise[inside])
     variance = ordered.cumsum() / np.arange(1, len(ordered) + 1) ** 2
-    return noise <= ordered[variance.argmin()]
+    return inside & (noise <= ordered[variance.argmin()])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

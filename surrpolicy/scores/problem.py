@@ -65,8 +65,8 @@ class Problem(Protocol):
     def vocabulary(self) -> Vocabulary: ...
 
     @property
-    def labels(self) -> tuple[Any, Any]:
-        """The actions as the data spells them: not acting, then acting."""
+    def labels(self) -> tuple[Any, ...]:
+        """The actions as the data spells them, the control first."""
 
     @property
     def response(self) -> str:

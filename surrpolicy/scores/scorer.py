@@ -1,11 +1,12 @@
 """Augmented inverse-propensity scores, equation (2.4) of the paper."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from surrpolicy.core.rows import Array, Block
-from surrpolicy.nuisance.learner import ARMS, ASSIGNMENT, expected, in_arms, own_arm, with_control
+from surrpolicy.nuisance.learner import ASSIGNMENT, expected, in_arms, own_arm, with_control
 from surrpolicy.nuisance.strata import STRATUM
 from surrpolicy.scores.scores import as_columns, payoffs
 
@@ -20,10 +21,10 @@ class Scorer:
     """
 
     outcome_range: tuple[float, float] | None
-    bounds: tuple[float, float]
     sign: float
-    cost: float
-    propensity: float | None
+    bounds: tuple[float, float] = (0.0, 1.0)
+    cost: float = 0.0
+    propensity: float | None = None
     tilt: Array | None = None
 
     def __call__(self, block: Block) -> Block:
@@ -51,17 +52,25 @@ class Scorer:
         tilted = chance * self.tilt[block.get(STRATUM, 0)]
         return np.clip(tilted / (tilted + 1 - chance), *self.bounds)
 
+    def chances(self, block: Block, *, whole: bool = False) -> Array:
+        """The ``(n, K)`` probabilities of the arms."""
+        return with_control(self.chance(block, whole=whole))
+
+    def cost_by_arm(self, block: Block) -> Iterable[Array | float]:
+        """The cost of each arm but the control."""
+        return [block.get("cost", self.cost)]
+
     def _score(self, block: Block, *, whole: bool) -> dict[str, Array]:
-        chances = with_control(self.chance(block, whole=whole))
+        chances = self.chances(block, whole=whole)
         if self.outcome_range is None:
-            means = np.zeros((ARMS, len(chances))).T
+            means = np.zeros_like(chances)
         else:
             # A line can run wild on a held-out row, but a mean stays within the outcome's range.
             means = np.clip(block[expected("outcome", whole=whole)], *self.outcome_range)
         residual = self.sign * (block["outcome"] - own_arm(block, means))
         control, *others = self.sign * means.T + in_arms(block).T * residual / chances.T
         return {
-            **as_columns(control, *(other - block.get("cost", self.cost) for other in others)),
+            **as_columns(control, *map(np.subtract, others, self.cost_by_arm(block))),
             "chances": chances,
             expected("outcome"): means,
             "residual": residual,

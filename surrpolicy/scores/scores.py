@@ -12,7 +12,7 @@ import numpy as np
 
 from surrpolicy.core.rows import Array, Block, Rows, Step
 from surrpolicy.data.study import Study
-from surrpolicy.nuisance.learner import expected
+from surrpolicy.nuisance.learner import arm_of, expected
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,7 +29,7 @@ class Nuisances:
     @staticmethod
     def arms(block: Block) -> Array:
         """The number of the arm that each row was in."""
-        return block["treated"]
+        return arm_of(block)
 
     @staticmethod
     def chances(block: Block) -> Array:

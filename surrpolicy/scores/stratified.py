@@ -12,9 +12,10 @@ from surrpolicy.data.variables import Variable
 from surrpolicy.errors import PolicyError, listing
 from surrpolicy.nuisance import strata as within_strata
 from surrpolicy.nuisance.capacity import SOUND
-from surrpolicy.nuisance.learner import ASSIGNMENT, expected, in_arms, own_arm
+from surrpolicy.nuisance.learner import expected, in_arms, own_arm
 from surrpolicy.nuisance.strata import ASSIGNED, STRATUM, has_both_arms, small_strata, whole
 from surrpolicy.report import numbers
+from surrpolicy.scores.problem import check_study
 from surrpolicy.scores.scorer import Scorer
 
 
@@ -23,7 +24,7 @@ def find_strata(study: Study, *, known: bool) -> Variable | None:
 
     Unless the propensity is ``known``, they are also small if an arm cannot carry their dummies.
     """
-    scarce = study.rows.n if known else min(study.arms.n_control, study.arms.n_treated) // SOUND
+    scarce = study.rows.n if known else min(study.arms.counts) // SOUND
     strata = small_strata(study.covariates, study.rows, scarce=scarce)
     if strata is not None and isinstance(study.rows, DaskRows):
         raise PolicyError(
@@ -39,7 +40,7 @@ def comparable(study: Study, strata: Variable, *, trim: bool) -> tuple[Array, li
     keep = has_both_arms(block, block[strata.key])
     if keep.all():
         return keep, []
-    finding = _one_armed(strata, np.unique(block[strata.key][~keep]))
+    finding = _one_armed(study, strata, np.unique(block[strata.key][~keep]))
     if keep.mean() < 0.5 and not (trim and keep.any()):
         remedy = "pass trim=True to keep the others" if keep.any() else "make it the cluster="
         raise PolicyError(
@@ -54,7 +55,7 @@ def one_armed_levels(study: Study) -> list[str]:
     categories = [v for v in study.covariates if v.levels]
     counts = study.rows.sum(partial(_level_counts, categories)) if categories else ()
     return [
-        f"{_one_armed(variable, lone)} The effect there is taken from the other levels."
+        f"{_one_armed(study, variable, lone)} The effect there is taken from the other levels."
         for variable, count in zip(categories, counts, strict=True)
         if (lone := np.flatnonzero(count.min(axis=0) == 0)).size
     ]
@@ -68,8 +69,11 @@ def score(rows: Rows, scorer: Scorer, *, known: bool) -> Rows:
     """
     block, fixed = whole(rows), True
     if known:
-        surprise = block[ASSIGNMENT] - scorer.chance(block)
-        alone, together = (np.bincount(block[key], surprise) for key in (ASSIGNED, STRATUM))
+        surprises = (in_arms(block) - scorer.chances(block)).T
+        alone, together = (
+            np.concatenate([np.bincount(block[key], surprise) for surprise in surprises])
+            for key in (ASSIGNED, STRATUM)
+        )
         fixed = bool(together @ together < alone @ alone / 2)
     means = block[expected("outcome")]
     residual = block["outcome"] - own_arm(block, means)
@@ -85,10 +89,20 @@ def score(rows: Rows, scorer: Scorer, *, known: bool) -> Rows:
     return rows.derive(partial(by_position, {"residual": noise}))
 
 
-def _one_armed(variable: Variable, levels: Array) -> str:
+def restricted(study: Study, keep: Array) -> Study:
+    """The study on some of its rows, checked again."""
+    if keep.all():
+        return study
+    study = study.restrict(keep)
+    check_study(study)
+    return study
+
+
+def _one_armed(study: Study, variable: Variable, levels: Array) -> str:
     names = variable.level_names()
+    finding = "Only one arm is seen" if len(study.arms.labels) == 2 else "An arm is missing"
     return (
-        f"Only one arm is seen at {len(levels):,} of the {len(names):,} levels of {variable.name}: "
+        f"{finding} at {len(levels):,} of the {len(names):,} levels of {variable.name}: "
         f"{listing(names[level] for level in levels)}."
     )
 

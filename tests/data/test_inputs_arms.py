@@ -92,7 +92,7 @@ def test_two_arms_are_picked_from_three():
     with refused("Name two arms"):
         model("policy", data, treated="drug", control="Drug")
     with refused("one label"):
-        model("policy", data, treated=["drug", "third"], control="placebo")
+        model("policy", data, treated="drug", control=["placebo", "third"])
 
 
 @every_binary_model

@@ -204,7 +204,10 @@ def test_a_per_row_option_must_match_the_rows(option):
         (np.ones((500, 2)), "500 rows"),
         (DATA.w[1:], "index"),
         ([[1], [1, 2]] * 250, "lists"),
-        (dict.fromkeys(range(500), 1), "500 rows"),
+        (
+            dict.fromkeys(range(500), 1),
+            "no arm" if option in ("cost", "propensity") else "500 rows",
+        ),
         (True, "array"),
     ]:
         with refused(f"{option}=", cause):

@@ -72,7 +72,7 @@ def test_costs_come_in_the_order_acting_then_not():
     assert effect.se == pytest.approx(saved.sem(), rel=2e-3)
 
 
-@pytest.mark.parametrize("left", ["c1", "c1 - c0", "c1 + c0 + w"])
+@pytest.mark.parametrize("left", ["c1", "c1 - c0", "c1 + c0 + c1"])
 def test_there_must_be_two_costs(left):
     with refused("c1"):
         cost_sensitive(f"{left} ~ edu", DATA)

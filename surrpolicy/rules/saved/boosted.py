@@ -25,6 +25,7 @@ def read(rule: Any) -> BoostedTrees:
     """The trees, checked."""
     match rule:
         case {"covariates": list(entries), "base": base, "trees": list(trees)} if is_number(base):
+            require(len(rule["labels"]) == 2, "one sum of trees chooses between two labels")
             require(len(trees) <= MOST_TREES, f"it has more than {MOST_TREES:,} trees")
             variables = read_variables(entries)
             nodes = [_node(tree, variables, 0) for tree in trees]

@@ -37,7 +37,10 @@ def read(rule: Any) -> SieveRule:
         case _:
             raise ValueError(MISSING)
     require(0 < len(coef) == len(terms) <= _MOST_TERMS, "its terms and coefficients do not match")
-    require(are(int | float, coef), "a coefficient is not a number")
+    width = len(rule["labels"]) - 1
+    rows = [[number] for number in coef] if width == 1 else coef
+    require(are(list, rows) and set(map(len, rows)) == {width}, "an action lacks a coefficient")
+    require(all(are(int | float, row) for row in rows), "a coefficient is not a number")
     axes = list(map(_axis, entries, read_variables(entries)))
     require(are(list, terms), "a term is not a list")
     products = [tuple(_factor(factor, axes) for factor in term) for term in terms]

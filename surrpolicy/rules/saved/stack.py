@@ -53,9 +53,9 @@ def read_effects(entry: Any, labels: list[Any]) -> Rule:
     """What `write_effects` wrote."""
     match entry.get("kind"):
         case "sieve":
-            return sieve.read(entry)
+            return sieve.read(entry | {"labels": labels})
         case "boosted":
-            return boosted.read(entry)
+            return boosted.read(entry | {"labels": labels})
         case "tree":
             rule = tree.read(entry | {"labels": labels})
             return LeafEffects(root=rule.root, covariates=rule.covariates)

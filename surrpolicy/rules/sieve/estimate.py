@@ -50,8 +50,13 @@ class Estimate:
     @property
     def typical_se(self) -> float:
         """The root mean square over the rows of the standard error, where there is one."""
+        return float(np.sqrt(max(np.trace(self.firm_covariance), 0)))
+
+    @property
+    def firm_covariance(self) -> Array:
+        """The covariance without the flat directions."""
         firm = np.eye(len(self.coef)) - self.flat @ self.flat.T
-        return float(np.sqrt(max(np.trace(firm @ self.covariance @ firm), 0)))
+        return firm @ self.covariance @ firm
 
     def with_floor(
         self, rows: Rows, objective: Contrast | LeastSquares, solution: Solution, noise: Noise
@@ -62,9 +67,15 @@ class Estimate:
         meat, second, fourth, unexplained, total = (scale * x for x in sums)
         if isinstance(objective, LeastSquares) and total:
             meat = meat * min(1, unexplained / total)
+        return self.floored(solution, meat, second, fourth)
+
+    def floored(
+        self, solution: Solution, meat: Array, second: Array, fourth: Array, functions: int = 1
+    ) -> "Estimate":
+        """The estimate with a modelled meat as its floor, given that noise's summed moments."""
         inverse = invert(solution.hessian)
         terms = len(inverse) if solution.penalty is None else solution.effective_terms
-        doubt = min(1.0, _ROWS_PER_TERM * terms / float(effective_rows(second, fourth)))
+        doubt = min(1.0, _ROWS_PER_TERM * terms / functions / float(effective_rows(second, fourth)))
         return replace(self, floor=inverse @ meat @ inverse, doubt=doubt)
 
     def widened(self, extra: Array) -> "Estimate":
@@ -97,10 +108,14 @@ class Estimate:
 
 
 def _flat(rows: Rows, objective: Objective, solution: Solution, meat: Array) -> Array:
-    """Where every row is fitted exactly, the sandwich is zero but the estimate is not certain."""
     _, first, _ = objective(rows.sample, np.zeros(len(rows.sample["position"])))
+    return flat_directions(solution, meat, rows.n * np.mean(first**2))
+
+
+def flat_directions(solution: Solution, meat: Array, meat_at_zero: float) -> Array:
+    """Where every row is fitted exactly, the sandwich is zero but the estimate is not certain."""
     spreads, axes = np.linalg.eigh(meat)
-    exact = axes[:, spreads <= 1e-12 * rows.n * np.mean(first**2)]
+    exact = axes[:, spreads <= 1e-12 * meat_at_zero]
     if solution.penalty is not None:
         every = np.eye(len(solution.coef))
         return every if solution.flat.size or exact.size else every[:, :0]
@@ -118,7 +133,7 @@ def _sandwich(
     design = block["design"]
     _, first, second = objective(block, design @ solution.coef)
     reach = (inverse @ design.T).T
-    slopes = _inflate(block, reach, first, second) if leverage else first
+    slopes = inflate(block, reach, first[:, None], second)[:, 0] if leverage else first
     # A penalty holds every direction but the level, so only that one can be fitted exactly.
     free = design if solution.penalty is None else design[:, :1]
     shifts, scores = by_unit(block, (reach.T * slopes).T), by_unit(block, (free.T * first).T)
@@ -136,26 +151,24 @@ def _modelled_meat(
     return weighted_gram(design, second), second.sum(), fourth.sum(), *(x @ x for x in slopes)
 
 
-def _inflate(block: Block, reach: Array, first: Array, second: Array) -> Array:
-    """Each row's slope under the fit that leaves its unit out: ``(I - leverage)^-1 slope``."""
+def inflate(block: Block, reach: Array, first: Array, second: Array) -> Array:
+    """The ``(n, m)`` slopes under the fit that leaves a row's unit out: ``(I - leverage)^-1``."""
     design = block["design"]
     if "cluster" not in block:
         leverage = second * np.einsum("ij,ij->i", reach, design)
-        return first / np.maximum(1 - leverage, _LEAST_REMAINDER)
+        return first / np.maximum(1 - leverage, _LEAST_REMAINDER)[:, None]
     starts = unit_starts(block)
     sizes = unit_sizes(block)
     inflated = np.empty_like(first)
     for size in np.unique(sizes):
         members = starts[sizes == size, None] + np.arange(size)
         left, right = design[members] * second[members, None], reach[members].swapaxes(1, 2)
-        slope = first[members, None]
+        slope = first[members]
         # (I - LR)^-1 = I + L (I - RL)^-1 R, so the smaller of the two systems will do.
         if size <= design.shape[1]:
-            inflated[members] = _solve_remainder(left @ right, slope)[..., 0]
+            inflated[members] = _solve_remainder(left @ right, slope)
         else:
-            inflated[members] = (slope + left @ _solve_remainder(right @ left, right @ slope))[
-                ..., 0
-            ]
+            inflated[members] = slope + left @ _solve_remainder(right @ left, right @ slope)
     return inflated
 
 

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from surrpolicy.core.losses import Surrogate
-from surrpolicy.core.newton import Objective, Solution, invert, minimise
+from surrpolicy.core.newton import NEAR, Solution, invert, minimise
 from surrpolicy.core.rows import Array, Rows
 from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.evaluation.plan import Plan, Refits
@@ -19,16 +20,13 @@ from surrpolicy.rules.sieve.objectives import Contrast, LeastSquares
 from surrpolicy.rules.sieve.rule import SieveRule
 from surrpolicy.rules.sieve.tuning import Expansion, bolder, spread_of_gains
 
-# The error left by such a step is far below what the choice of penalty moves.
-_NEAR = 1e-5
-
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Minimum:
     """An objective's minimum on rows with their design. ``bold`` is shrunk much less, if tuned."""
 
     rows: Rows
-    objective: Objective
+    objective: Any
     solution: Solution
     bold: Solution
     estimate: Estimate
@@ -117,7 +115,7 @@ def _minimum(task: Task, rows: Rows, design: Design, objective: Contrast | Least
         # The second tuning sees the loss's true curvature, and the noise about a cautious fit.
         second = Expansion.of(rows, objective, first.coef, roughness)
         expansions, penalty, start = (first, second), second.penalty(), second.coef
-    near = 0.0 if roughness is None else _NEAR
+    near = 0.0 if roughness is None else NEAR
     solution = bold = minimise(rows, objective, penalty=penalty, start=start, near=near)
     if task.budget is not None and isinstance(objective, Contrast):
         objective, solution = meet_budget(rows, objective, solution, task.budget)

@@ -12,10 +12,12 @@ from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.data.separation import most_telling
 from surrpolicy.data.study import Study
 from surrpolicy.data.variables import Variable
-from surrpolicy.errors import ConvergenceWarning, SeparationWarning, listing, warn
+from surrpolicy.errors import ConvergenceWarning, PolicyError, SeparationWarning, listing, warn
 from surrpolicy.report import numbers
 from surrpolicy.rules.learner import Task, informative, left_out_note
+from surrpolicy.rules.sieve.arms.fit import ArmsFit
 from surrpolicy.rules.sieve.design import (
+    MOST_TERMS,
     ROWS_PER_TERM,
     Design,
     K,
@@ -50,6 +52,11 @@ class SieveLearner:
         names = [variable.name for variable in study.policy]
         check_sieve_options("auto" if k is None else k, interactions, names)
         name, function = losses.resolve(loss)
+        if study.action_count > 2 and not isinstance(loss, str):
+            raise PolicyError(
+                f"With several arms, loss= must be one of {listing(losses.NAMED)}: another loss "
+                "may not order the arms rightly."
+            )
         learner = cls(
             loss_name=name,
             loss=function,
@@ -68,14 +75,18 @@ class SieveLearner:
     def learn(self, task: Task) -> SieveFit:
         """See `Learner`."""
         design = self.design(task.scores.study, task.rows, task.variables)
-        minimum = self.minimise(task, design)
-        count = len(design.whitening)
+        if len(task.scores.labels) > 2:
+            fit: SieveFit = ArmsFit.learn(task, design, self.loss)
+        else:
+            fit = SieveFit.of(task, design, self.minimise(task, design))
+        minimum = fit.minimum
+        count = len(minimum.solution.coef)
         terms = f"{count} terms" if count > 1 else "1 term"
         if design.tuned:
             terms = f"{minimum.solution.effective_terms:.1f} effective terms of {count}"
         how = f"{self.method}, {self.loss_name} loss, k={self._size} ({terms}), seed {task.seed}."
         notes = (how, *_design_notes(design), *_hazards(task, design, minimum))
-        return replace(SieveFit.of(task, design, minimum), notes=notes)
+        return replace(fit, notes=notes)
 
     @property
     def method(self) -> str:
@@ -102,13 +113,16 @@ class SieveLearner:
 
 
 def _capacity(study: Study, n: int) -> tuple[int, str]:
-    arms = study.coding.arms
+    arms, count = study.coding.arms, study.action_count
     limits = [(n // ROWS_PER_TERM, f"{n:,} rows")]
     if study.clusters is not None:
         limits.append((study.clusters - 1, f"{study.clusters:,} clusters"))
     if arms is not None and "outcome" in study.rows.sample:
-        smaller = min(arms.n_treated, arms.n_control)
-        limits.append((smaller, f"the {smaller:,} rows in the smaller arm of {arms.column!r}"))
+        fewest, least = min(arms.counts), "smaller" if count == 2 else "smallest"
+        limits.append((fewest, f"the {fewest:,} rows in the {least} arm of {arms.column!r}"))
+    if count > 2:
+        limits.append((MOST_TERMS // (count - 1), f"a sieve for each of {count} actions"))
+        limits.append((n // (2 * count), f"{n:,} rows with {count} actions"))
     return min(limits)
 
 
@@ -135,11 +149,13 @@ def _separating(task: Task, design: Design, flat: Array) -> str:
 
 def _hazards(task: Task, design: Design, minimum: Minimum) -> list[str]:
     notes = []
-    if minimum.estimate.flat.size:
+    if (flat := minimum.estimate.flat).size:
+        finding = "the covariates one action is the worst"
+        if len(task.scores.labels) == 2:
+            finding = f"{_separating(task, design, flat)} one action wins"
         notes.append(
-            "The rows are separated: in some region of "
-            f"{_separating(task, design, minimum.estimate.flat)} one action wins on every row. The "
-            "rule is usable, but has no standard errors or band there."
+            f"The rows are separated: in some region of {finding} on every row. The rule is "
+            "usable, but has no standard errors or band there."
         )
         warn(notes[-1], SeparationWarning)
     if not minimum.solution.converged:

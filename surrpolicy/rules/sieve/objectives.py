@@ -12,7 +12,7 @@ _LEAST_SPREAD = 0.25
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _Weighted:
+class Weighted:
     """Rows count by their weights, over the square of ``design @ spread`` if that is given.
 
     Any positive function of the covariates leaves the sign of the best ``g`` as it is.
@@ -28,7 +28,7 @@ class _Weighted:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Contrast(_Weighted):
+class Contrast(Weighted):
     """Classify the sign of the gain, less a shadow ``price``, weighting by its size."""
 
     loss: Surrogate
@@ -48,7 +48,7 @@ class Contrast(_Weighted):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class LeastSquares(_Weighted):
+class LeastSquares(Weighted):
     """Regress the gain on the sieve, so that ``g`` is in the payoffs' units."""
 
     def __call__(self, block: Block, g: Array) -> Terms:

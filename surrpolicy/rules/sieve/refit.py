@@ -28,11 +28,16 @@ def step_from(
     (sums,) = rows.sum(partial(_slice_sums, objective, points, plan))
     fits = []
     for expansion, (linear, curvature) in zip(expansions, sums @ plan.holds.T, strict=True):
-        # The level is taken out first, or it would pass for slopes wherever a set is lopsided.
-        level = linear[0] / np.where(curvature[0] > 0, curvature[0], np.inf)
-        scaled = (linear - curvature * level) / plan.shares + expansion.hessian[:, :1] * level
-        fits.append(expansion.solve(scaled, plan.shares))
+        fits.append(one_step(expansion, linear, curvature, plan.shares))
     return np.hstack([fits[-1][:, : plan.folds], fits[0][:, plan.folds :]])
+
+
+def one_step(expansion: Expansion, linear: Array, curvature: Array, shares: Array) -> Array:
+    """The fit to each column of sums, which come from that share of the rows."""
+    # The level is taken out first, or it would pass for slopes wherever a set is lopsided.
+    level = linear[0] / np.where(curvature[0] > 0, curvature[0], np.inf)
+    scaled = (linear - curvature * level) / shares + expansion.hessian[:, :1] * level
+    return expansion.solve(scaled, shares)
 
 
 def within_budget(

@@ -15,7 +15,10 @@ _MOST_TERMS_SHOWN = 12
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SieveRule:
-    """Act where ``g``, the terms times ``coef``, is at least zero."""
+    """Act where ``g``, the terms times ``coef``, is at least zero.
+
+    With several actions ``coef`` has a column for each but the control.
+    """
 
     sieve: Sieve
     coef: Array
@@ -29,12 +32,13 @@ class SieveRule:
         return [axis.variable for axis in self.sieve.axes]
 
     def __call__(self, block: Block) -> Array:
-        return (self.sieve.matrix(block) @ self.coef)[:, None]
+        g = self.sieve.matrix(block) @ self.coef
+        return g[:, None] if g.ndim == 1 else g
 
     def describe(self, labels: tuple[Any, ...]) -> str | None:
         """A short linear rule as an inequality in the data's units."""
         curved = any(not a.linear and a.variable.levels is None for a in self.sieve.axes)
-        if curved or len(self.coef) > _MOST_TERMS_SHOWN:
+        if curved or self.coef.ndim > 1 or len(self.coef) > _MOST_TERMS_SHOWN:
             return None
         names, restate = self.sieve.in_data_units()
         intercept, *slopes = restate @ self.coef

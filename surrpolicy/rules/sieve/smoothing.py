@@ -79,10 +79,13 @@ class Roughness:
 
 
 class Smoother:
-    """The posterior over the penalties, for one Hessian and any linear term and dispersion."""
+    """The posterior over the penalties, for one Hessian and any linear term and dispersion.
 
-    def __init__(self, roughness: Roughness, hessian: Array) -> None:
-        self.hessian = hessian
+    Each run of ``width`` columns of a linear term shares one penalty.
+    """
+
+    def __init__(self, roughness: Roughness, hessian: Array, width: int = 1) -> None:
+        self.hessian, self._width = hessian, width
         scales = _SIGNAL_TO_NOISE[:, None] / hessian[0, 0]
         self._families = []
         for factor, share in roughness.families():
@@ -90,7 +93,7 @@ class Smoother:
             factor[0] -= hessian[0] @ factor / hessian[0, 0]
             curvatures, axes = np.linalg.eigh(factor.T @ hessian @ factor)
             stiffness = 1 + scales * np.maximum(curvatures, 0)
-            log_prior = np.log(share / len(scales)) - np.log(stiffness).sum(axis=1) / 2
+            log_prior = np.log(share / len(scales)) - width * np.log(stiffness).sum(axis=1) / 2
             self._families.append((factor @ axes, scales / stiffness, log_prior[:, None]))
 
     def coef(self, linear: Array, dispersion: Array | float) -> Array:
@@ -104,7 +107,7 @@ class Smoother:
     def equivalent(self, linear: Array, dispersion: float) -> Array:
         """The one penalty that gives the posterior mean."""
         smoother = np.zeros_like(self.hessian)
-        for axes, shrink, _, weight in self._posterior(linear[:, None], dispersion):
+        for axes, shrink, _, weight in self._posterior(linear.reshape(len(linear), -1), dispersion):
             smoother += (axes * (weight[:, 0] @ shrink)) @ axes.T
         smoother[0, 0] += 1 / self.hessian[0, 0]
         # The floor turns "leave this term out" into a penalty that is large but finite.
@@ -112,12 +115,18 @@ class Smoother:
         strengths, axes = np.linalg.eigh(invert(smoother + floor) - self.hessian)
         return (axes * np.maximum(strengths, 0)) @ axes.T
 
+    def _shared(self, evidence: Array) -> Array:
+        if self._width == 1:
+            return evidence
+        runs = evidence.reshape(len(evidence), -1, self._width)
+        return runs.sum(axis=2).repeat(self._width, axis=1)
+
     def _posterior(
         self, linear: Array, dispersion: Array | float
     ) -> Iterator[tuple[Array, Array, Array, Array]]:
         pulls = [axes.T @ linear for axes, _, _ in self._families]
         evidence = [
-            shrink @ pull**2 / (2 * dispersion) + log_prior
+            self._shared(shrink @ pull**2 / (2 * dispersion)) + log_prior
             for (_, shrink, log_prior), pull in zip(self._families, pulls, strict=True)
         ]
         constant = np.zeros(linear.shape[1])

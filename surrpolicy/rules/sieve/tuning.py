@@ -9,7 +9,9 @@ from surrpolicy.core.basis import weighted_gram
 from surrpolicy.core.newton import Objective, invert
 from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit, weights
 from surrpolicy.rules.sieve.smoothing import Roughness, Smoother
-from surrpolicy.scores.scores import gain
+from surrpolicy.scores.scores import gains
+
+LEAST_DISPERSION = np.finfo(float).tiny ** 0.5
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -36,7 +38,7 @@ class Expansion:
             at=at,
             hessian=hessian,
             linear=hessian @ at - slope,
-            dispersion=max(noise / np.trace(hessian), np.finfo(float).tiny ** 0.5),
+            dispersion=max(noise / np.trace(hessian), LEAST_DISPERSION),
             smoother=None if roughness is None else Smoother(roughness, hessian),
         )
 
@@ -64,7 +66,7 @@ def spread_of_gains(pilot: Block, roughness: Roughness) -> Array:
     quiet ones show. Weighting by the size makes it that of the rare large gains, where those hold
     the variance. The fit is flat unless the rows clearly say otherwise.
     """
-    size = np.abs(gain(pilot))
+    size = gains(pilot).max(axis=1, initial=0) - gains(pilot).min(axis=1, initial=0)
     mass = weights(pilot) * size
     flat = np.zeros(pilot["design"].shape[1])
     flat[0] = 1 / pilot["design"][0, 0]

@@ -1,0 +1,1 @@
+"""The sieve for three or more actions: one function for each, and the largest wins."""
