@@ -1,6 +1,6 @@
-"""The kinds of rule side by side: regret, size and coverage, and the JTPA table.
+"""The kinds of rule side by side. Writes the tables of docs/rules.md.
 
-    python studies/rules.py {acic,designs,jump,null,jtpa} [--runs N] [--only NAME ...]
+    python studies/rules.py {acic,designs,jump,null,jtpa} [--runs N]
 
 ``acic``, ``jump`` and ``jtpa`` read the folder named by SURRPOLICY_DATA, which docs/real-studies.md
 describes. ``acic`` also needs EconML and LightGBM, and keeps the forest's regrets in build/.
@@ -9,30 +9,37 @@ describes. ``acic`` also needs EconML and LightGBM, and keeps the forest's regre
 import argparse
 import json
 import os
-import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import RandomForestRegressor
+from pages import write_table
+from sklearn.tree import DecisionTreeRegressor
+from trials import BENCHMARKS, conversions, insured, normal, purchases, trial
 
 from surrpolicy import PolicyError, compare, policy
 from surrpolicy.simulation import treatment_design
 
-Row = dict[str, Any]
-Wanted = Callable[[str], bool]
+Row = dict[str, str]
 
 KINDS: dict[str, dict[str, Any]] = {
-    "smooth": {},
-    "linear": {"k": "linear"},
-    "tree": {"rule": "tree"},
-    "boosted": {"rule": "boosted"},
-    "best": {"rule": "best"},
-    "forest": {"rule": RandomForestRegressor(20, min_samples_leaf=20)},
+    "Smooth": {},
+    "Linear": {"k": "linear"},
+    "Tree": {"rule": "tree"},
+    "Boosted": {"rule": "boosted"},
+    "Best": {"rule": "best"},
+    "A regressor that memorises": {"rule": DecisionTreeRegressor()},
 }
+NOTHING = [
+    (trial("noise", normal), 500),
+    (trial("coupon", conversions, cost=0.03), 1000),
+    (trial("purchases", purchases), 2000),
+    (trial("insurance", insured), 1000),
+    (trial("eight covariates", normal, 8), 1000),
+]
 FOREST_REGRETS = Path("build/causal_forest.json")
 
 
@@ -40,8 +47,8 @@ def read(name: str) -> pd.DataFrame:
     return pd.read_csv(Path(os.environ["SURRPOLICY_DATA"], name))
 
 
-def kinds(wanted: Wanted, *names: str) -> dict[str, dict[str, Any]]:
-    return {name: KINDS[name] for name in names or KINDS if wanted(name)}
+def cells(figures: pd.Series, digits: int = 3) -> Row:
+    return {str(name): f"{figure:.{digits}f}" for name, figure in figures.items()}
 
 
 def share_lost(acts: Any, net: pd.Series) -> float:
@@ -70,23 +77,23 @@ def causal_forest(setting: int, table: np.ndarray, data: pd.DataFrame, new: np.n
     return known[str(setting)]
 
 
-def acic(runs: int, wanted: Wanted) -> Iterator[Row]:
+def acic(runs: int = 13) -> Iterator[Row]:
     """The median effect is the cost, and every fourth row is held out.
 
-    Every tenth setting from the first was used in tuning. These are every third from the second,
-    less any of those. Where the arms lack overlap, rules learn from the trimmed rows and are judged
+    Every tenth setting from the first was used in tuning, and these are every fifth from the third.
+    Where the arms lack overlap, rules learn from the trimmed rows and are judged
     on all the held-out ones, with no treatment for a category that trimming removed.
     """
     covariates = read("known_truth/acic_covariates.csv.gz")
     formula, table = "y ~ z | " + " + ".join(covariates), pd.get_dummies(covariates).to_numpy(float)
     settings = list(read("known_truth/acic_outcomes.csv.gz").groupby("setting"))
-    untuned = [settings[i] for i in range(1, len(settings), 3) if i % 10]
     new, rows = np.arange(len(covariates)) % 4 == 0, []
-    for setting, truth in untuned[:runs]:
+    for setting, truth in settings[2::5][:runs]:
         data = pd.concat([covariates, truth.reset_index(drop=True)], axis=1)
         cost, trim = data["tau"].median(), False
         row = {"CausalForestDML": causal_forest(setting, table, data, new)}
-        for name, options in kinds(wanted, "smooth", "linear", "tree", "boosted", "best").items():
+        for name in ("Smooth", "Boosted", "Best"):
+            options = KINDS[name]
             try:
                 res = policy(formula, data[~new], cost=cost, trim=trim, **options).fit()
             except PolicyError:
@@ -94,65 +101,74 @@ def acic(runs: int, wanted: Wanted) -> Iterator[Row]:
                 res = policy(formula, data[~new], cost=cost, trim=trim, **options).fit()
             row[name] = share_lost(res.decide(data[new]).fillna(0), data["tau"][new] - cost)
         rows.append(row)
-        yield {"setting": setting, "trimmed": trim} | row
-    yield {"setting": "mean", "trimmed": ""} | pd.DataFrame(rows).mean().to_dict()
+        print(setting, "trimmed" if trim else "", cells(pd.Series(row)), flush=True)
+    regrets, label = pd.DataFrame(rows), f"Regret in {len(rows)} settings"
+    yield {label: "Mean"} | cells(regrets.mean())
+    yield {label: "Median"} | cells(regrets.median())
+    yield {label: "Worst"} | cells(regrets.max())
 
 
-def designs(runs: int, wanted: Wanted) -> Iterator[Row]:
-    """Regret on the designs of peers.py, with every kind on the same samples."""
-    for n, count in ((1_000, runs), (10_000, runs // 5)):
-        total = 0
-        for effect in (0.3, "linear", "medium", "wavy", "step"):
-            design, rows = treatment_design(effect), []
-            for seed in range(count):
-                data = design.sample(n, np.random.default_rng(seed))
-                fits = {k: design.fit(data, options) for k, options in kinds(wanted).items()}
-                rows.append({name: design.regret(fit) for name, fit in fits.items()})
-            total = total + (regrets := pd.DataFrame(rows).mean())
-            yield {"n": n, "runs": count, "effect": effect} | regrets.to_dict()
-        yield {"n": n, "runs": count, "effect": "sum"} | dict(total)
+def designs(runs: int = 40) -> Iterator[Row]:
+    """The designs of peers.py. The ratio's standard error is by the delta method."""
+    shapes = [treatment_design(effect) for effect in (0.3, "linear", "medium", "wavy", "step")]
+    for n, count in ((1_000, runs), (10_000, runs // 10)):
+        sums = pd.DataFrame(0.0, range(count), ["Smooth", "Boosted", "Best"])
+        for number, design in enumerate(shapes):
+            for run in range(count):
+                data = design.sample(n, np.random.default_rng([number, run]))
+                sums.loc[run] += [design.regret(design.fit(data, KINDS[name])) for name in sums]
+        ratio = sums["Best"].mean() / sums["Smooth"].mean()
+        error = (sums["Best"] - ratio * sums["Smooth"]).sem() / sums["Smooth"].mean()
+        last = {"Best over smooth (s.e.)": f"{ratio:.2f} ({error:.2f})"}
+        yield {"Rows": f"{n:,}", "Runs": str(count)} | cells(sums.mean(), 4) | last
 
 
-def jump(runs: int, wanted: Wanted) -> Iterator[Row]:
-    """The mean of ``(2 action - 1) tau`` on the other rows, learning from each block of 4,000."""
-    for design in ("instrument_jump", "instrument_smooth"):
-        data = read(f"known_truth/{design}.csv.gz")
-        formula = "y ~ z | " + " + ".join(data.filter(regex=r"^x\d"))
-        for name, options in kinds(wanted).items():
-            advantages, start = [], time.process_time()
-            for block in range(min(runs, 5)):
-                own = data.index // 4000 == block
-                acts = policy(formula, data[own], **options).fit().decide(data[~own])
-                advantages.append(((2 * acts - 1) * data["tau"][~own]).mean())
-            seconds = (time.process_time() - start) / len(advantages)
-            figures = {"mean": np.mean(advantages), "least": min(advantages), "seconds": seconds}
-            yield {"design": design, "rule": name} | figures
+def jump(runs: int = 16) -> Iterator[Row]:
+    data = read("known_truth/instrument_jump.csv.gz")
+    formula = "y ~ z | " + " + ".join(data.filter(regex=r"^x\d"))
+    advantages = pd.DataFrame(0.0, range(runs), ["Smooth", "Tree", "Boosted", "Best"])
+    for run in range(runs):
+        own = np.random.default_rng(run).permutation(len(data)) < 4000
+        for name in advantages:
+            acts = policy(formula, data[own], **KINDS[name]).fit().decide(data[~own])
+            advantages.loc[run, name] = ((2 * acts - 1) * data["tau"][~own]).mean()
+    label = f"Advantage in {runs} draws"
+    yield {label: "Mean"} | cells(advantages.mean())
+    yield {label: "Standard deviation"} | cells(advantages.std())
 
 
-def jtpa(runs: int, wanted: Wanted) -> None:
-    data, formula = read("jtpa_kt.csv"), "earnings ~ D | edu + prevearn"
-    fits = {
-        name: policy(formula, data, cost=774, propensity=2 / 3, **options).fit()
-        for name, options in kinds(wanted, "tree", "linear", "smooth").items()
-    }
-    print(compare(fits))
-    for name, fit in fits.items():
-        print(f"\n{name}:\n{fit.rule}")
+def null(runs: int = 20) -> Iterator[Row]:
+    """Each design is drawn ``runs`` times, or for the quicker kinds some multiple of that."""
+    for name, multiple in (("A regressor that memorises", 3), ("Boosted", 2), ("Best", 1)):
+        rejects, covers = [], []
+        for number, (design, n) in enumerate(NOTHING):
+            for run in range(runs * multiple):
+                data = design.sample(n, np.random.default_rng([number, run]))
+                fit = design.fit(data, KINDS[name], seed=run)
+                gains = [fit.value_ci(relative_to=benchmark) for benchmark in BENCHMARKS]
+                rejects.append([g.test(0).frame.loc["right", "pvalue"] <= 0.05 for g in gains])
+                covers.append([g.lower <= 0 <= g.upper for g in gains])
+        rates = {"Size": np.mean(rejects, axis=0).max(), "Coverage": np.mean(covers, axis=0).min()}
+        yield {"Rule": name, "Trials": str(len(rejects))} | cells(pd.Series(rates))
+
+
+def jtpa() -> Iterator[Row]:
+    data, names = read("jtpa_kt.csv"), ["Tree", "Linear", "Smooth"]
+    options = {"cost": 774, "propensity": 2 / 3}
+    fits = [policy("earnings ~ D | edu + prevearn", data, **options, **KINDS[x]) for x in names]
+    table = compare([model.fit() for model in fits], names)
+    print(table, table.frame, table._layout(), sep="\n")
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (acic, designs, jump, jtpa)}
+    tables = {table.__name__: table for table in (acic, designs, jump, null, jtpa)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
-    parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument("--only", nargs="*", default=[], help="kinds of rule")
+    parser.add_argument("--runs", type=int)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    rows = tables[arguments.table](
-        arguments.runs, lambda name: not arguments.only or name in arguments.only
-    )
-    if rows is not None:
-        print(pd.DataFrame(rows).round(4).to_string(index=False))
+    runs = [] if arguments.runs is None else [arguments.runs]
+    write_table("rules.md", arguments.table, list(tables[arguments.table](*runs)))
 
 
 if __name__ == "__main__":
