@@ -156,8 +156,15 @@ def jtpa() -> Iterator[Row]:
     data, names = read("jtpa_kt.csv"), ["Tree", "Linear", "Smooth"]
     options = {"cost": 774, "propensity": 2 / 3}
     fits = [policy("earnings ~ D | edu + prevearn", data, **options, **KINDS[x]) for x in names]
-    table = compare([model.fit() for model in fits], names)
-    print(table, table.frame, table._layout(), sep="\n")
+    frame = compare([model.fit() for model in fits], names).frame
+    yield {"": "Share treated"} | dict(frame.loc["share_treated"].map("{:.1%}".format))
+    dollars = frame.map("{:,.0f}".format)
+    for benchmark in ("nobody", "everyone"):
+        lower, upper = (dollars.loc[f"{limit}_{benchmark}"] for limit in ("lower", "upper"))
+        yield {"": f"Gain over {benchmark}, in sample"} | dict(dollars.loc[f"estimate_{benchmark}"])
+        yield {"": "Held out"} | dict(dollars.loc[f"held_out_{benchmark}"])
+        yield {"": "95% interval"} | dict(lower + " to " + upper)
+        yield {"": "p-value"} | cells(frame.loc[f"pvalue_{benchmark}"])
 
 
 def main() -> None:

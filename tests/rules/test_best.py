@@ -42,7 +42,7 @@ def error(res):
 def test_it_beats_the_sieve_on_a_jump_and_says_what_it_chose(res):
     assert error(res) < 0.6 * error(policy(FORMULA, people()).fit())
     chosen = res._learning.fit.effects.describe(())
-    assert "100% smooth" not in chosen
+    assert "sieve alone" not in chosen
     assert chosen in str(res.rule)
     assert chosen in " ".join(str(res.summary()).split())
 

@@ -85,6 +85,8 @@ class Stack:
 
     def describe(self, labels: tuple[Any, ...]) -> str:
         """The parts and their shares."""
+        if len(self.parts) == 1:
+            return f"{self.parts[0].name} alone"
         return ", ".join(f"{numbers.percent(part.share)} {part.name}" for part in self.parts)
 
 
