@@ -96,12 +96,21 @@ def test_shares_minimise_the_error_among_mixtures():
     np.testing.assert_allclose(found, best.x, atol=1e-5)
 
 
+def signs(agreeing):
+    """Sixty gains of 1, and beside a prediction of 0 one that has the right sign on some rows."""
+    block = {"gains": np.ones((60, 1)), members.SAY: np.ones(60), "cluster": np.arange(60)}
+    return block, np.outer(np.where(np.arange(60) < agreeing, 1, -1), [0, 0.5])
+
+
+def test_a_rival_needs_three_standard_errors():
+    # Agreeing on 41 rows is 22 / sqrt(60) = 2.8 of them, and on 42 it is 3.1.
+    assert by_least_squares(*signs(41)).tolist() == [1, 0]
+    np.testing.assert_allclose(by_least_squares(*signs(42)), [0.2, 0.8])
+
+
 @pytest.mark.parametrize("shares", [by_least_squares, by_likelihood])
 def test_copies_within_a_cluster_are_no_further_evidence(shares):
-    rng = np.random.default_rng(0)
-    gains, predictions = rng.normal(size=(60, 1)), rng.normal(size=(60, 3)) / 2
-    predictions[:, 0] = 0
-    block = {"gains": gains, members.SAY: np.ones(60), "cluster": np.arange(60)}
+    block, predictions = signs(39)
     copies = {key: values.repeat(30, axis=0) for key, values in block.items()}
     once, clustered = shares(block, predictions), shares(copies, predictions.repeat(30, axis=0))
     np.testing.assert_allclose(clustered, once)
