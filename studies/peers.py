@@ -16,6 +16,7 @@ import pandas as pd
 from doubleml import DoubleMLData, DoubleMLIRM
 from econml.policy import DRPolicyForest, DRPolicyTree
 from numpy.polynomial.legendre import legvander2d
+from pages import write_table
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import StratifiedKFold
 
@@ -111,7 +112,7 @@ def fresh_design(effect: str, count: int) -> Design:
 def joint_bands(design: Design, n: int, rng: Generator) -> dict[str, float]:
     """Whether each package's band for the effect covers zero, which is the truth."""
     data, seed = design.sample(n, rng), int(rng.integers(2**31))
-    band = design.fit(data, seed=seed).band(design.at, scale="effect").frame
+    band = design.fit(data, {"k": 3}, seed=seed).band(design.at, scale="effect").frame
     np.random.seed(seed)  # noqa: NPY002 (DoubleML draws from the global state.)
     theirs = doubleml_cate(data, seed).confint(basis(band), joint=True, n_rep_boot=2000).to_numpy()
     limits = {"ours": (band["lower"], band["upper"]), "DoubleML": (theirs[:, 0], theirs[:, 2])}
@@ -119,20 +120,12 @@ def joint_bands(design: Design, n: int, rng: Generator) -> dict[str, float]:
     return covers | {f"{name} width": np.median(high - low) for name, (low, high) in limits.items()}
 
 
-def show(table: pd.DataFrame, *, total: bool = False) -> None:
-    for n, cells in table.groupby("n"):
-        estimate, error = (
-            cells.pivot_table(values, "design", "measure", sort=False)
-            for values in ("estimate", "mc_error")
-        )
-        if total:
-            estimate.loc["sum"], error.loc["sum"] = estimate.sum(), np.sqrt((error**2).sum())
-        text = estimate.map("{:.4f}".format) + error.map(" ({:.4f})".format)
-        print(
-            f"\nn = {n:,}, {cells['replications'].min()} replications, {cells['failed'].max()} "
-            "failed"
-        )
-        print(text.to_string(), flush=True)
+def publish(page: str, name: str, table: pd.DataFrame, *, total: bool = True) -> None:
+    estimate = table.pivot_table("estimate", "design", "measure", sort=False)
+    if total:
+        estimate.loc["Sum"] = estimate.sum()
+    cells = estimate.map(("{:.4f}" if total else "{:.3f}").format).rename_axis("Design")
+    write_table(page, name, cells.reset_index().to_dict("records"))
 
 
 def main() -> None:
@@ -157,17 +150,19 @@ def main() -> None:
     if "regret" in arguments.parts:
         experiment = partial(regrets, [name for name in LEARNERS if name != "linear"])
         for n, replications in ((1000, 100), (10_000, 20)):
-            show(run("regret", TUNED_ON, n, experiment, replications), total=True)
+            table = run("regret", TUNED_ON, n, experiment, replications)
+            publish("smoothness.md", f"regret {n}", table)
     if "untuned" in arguments.parts:
-        show(run("untuned", TUNED_ON, 1000, partial(regrets, list(UNTUNED)), 100), total=True)
+        table = run("untuned", TUNED_ON, 1000, partial(regrets, list(UNTUNED)), 100)
+        print(f"The forest at its defaults: {table['estimate'].sum():.3f}")
     if "fresh" in arguments.parts:
         designs = [fresh_design(effect, count) for count in (5, 10) for effect in FRESH_EFFECTS]
         experiment = partial(regrets, [name for name in LEARNERS if name != "DoubleML cate"])
-        show(run("fresh", designs, 2000, experiment, 20), total=True)
+        publish("smoothness.md", "fresh", run("fresh", designs, 2000, experiment, 20))
     if "band" in arguments.parts:
         stresses = [{}, {"covariates": "skewed"}, {"outcome": "skewed", "treated": 0.15}]
         designs = [treatment_design("none", **stress) for stress in stresses]
-        show(run("band", designs, 500, joint_bands, 300))
+        publish("calibration.md", "peers", run("band", designs, 500, joint_bands, 300), total=False)
 
 
 if __name__ == "__main__":
