@@ -14,6 +14,9 @@ from surrpolicy.evaluation.span import Span, average, measure
 from surrpolicy.evaluation.value import Value
 from surrpolicy.scores.noise import Noise
 
+# From nine slices to ten, over from the orders' average of six to nine.
+_LEARNING_LEFT = 1 / 3
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Candidate:
@@ -63,6 +66,10 @@ class Evaluation:
         # Half the squared difference between two versions of a decision is its variance.
         held_out = held_out.widened(doubt.se / sqrt(2))
         better = list(map(partial(self._with_unspent, rule), rivals, others))
+        if not rivals:
+            # The rule learned from one more slice than those held out, which may still tell.
+            lesson = _LEARNING_LEFT * max(-doubt.centre, 0) if rule.plan else 0.0
+            better = [replace(held_out, centre=held_out.centre + lesson)]
         flattered = rule.actions is not rule.in_round(0) or rule.plan is None
         plug_in = in_sample if flattered else held_out
         return Value(
@@ -70,7 +77,7 @@ class Evaluation:
             held_out=held_out.centre,
             se=max(plug_in.se, held_out.se),
             below=(plug_in, held_out),
-            above=(plug_in, *(better or [held_out])),
+            above=(plug_in, *better),
             gate=None if benchmark is None else average(others[len(rivals) :], plan.overlap),
             dof=self.dof,
             in_sample=flattered,

@@ -67,9 +67,9 @@ class Given:
         candidate = Candidate(name=benchmark.name, actions=benchmark)
         return cls(rows=rows, candidate=candidate, seen=seen)
 
-    def copies(self, actions: Actions) -> bool:
-        """Whether it takes these actions on every row."""
-        return not self.rows.sum(partial(_differences, self.candidate.actions, actions))[0]
+    def distance(self, actions: Actions) -> int:
+        """On how many rows it departs from these actions."""
+        return distance(self.rows, self.candidate.actions, actions)
 
     def independent(self, remedy: str) -> Candidate:
         """The candidate, unless it was learned on these rows."""
@@ -90,6 +90,11 @@ def as_list(benchmark: Any) -> list[Any] | None:
     numeric = all(isinstance(value, Real | np.bool_) for value in benchmark)
     vector = numeric and len(benchmark) >= LEAST_ROWS and set(benchmark) <= {0, 1}
     return None if vector else list(benchmark)
+
+
+def distance(rows: Rows, first: Actions, second: Actions) -> int:
+    """On how many rows two rules differ."""
+    return int(rows.sum(partial(_differences, first, second))[0])
 
 
 def _watched(function: Callable[[Any], Any], results: list[Any]) -> Callable[[Any], Any]:
@@ -115,4 +120,4 @@ def _digest_of(source: Any) -> Digest | None:
 
 
 def _differences(first: Actions, second: Actions, block: Block) -> Sums:
-    return (np.count_nonzero(first(block) != second(block)),)
+    return (np.count_nonzero((first(block) != second(block)).any(axis=1)),)

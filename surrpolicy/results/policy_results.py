@@ -18,7 +18,7 @@ from surrpolicy.results.base import UnavailableError
 from surrpolicy.results.describe import Profile
 from surrpolicy.results.evaluated import RuleResults
 from surrpolicy.results.gain_curve import GainCurve, Over
-from surrpolicy.results.given import Given
+from surrpolicy.results.given import Given, distance
 from surrpolicy.results.learning import Learning
 from surrpolicy.results.leaves import Leaves
 from surrpolicy.results.sieve import ArmsExtras, SieveExtras
@@ -277,11 +277,19 @@ class PolicyResults(RuleResults):
         return self._learning.attach(rows, "other fit", key, asker._record.seed)
 
     def _vetted(self, given: Given) -> tuple[Rows, Candidate]:
-        """A copy of this fit's decisions is judged as the fit is, on held-out rows."""
-        own, varies = self._own[1], 0 < self.share_treated < 1
+        """A copy of this fit's decisions, or a near one, is judged with its held-out decisions."""
+        own, learned = self._own[1], self._candidate.actions
+        varies = any(0 < share < 1 for share in self._record.evaluation.shares(learned))
         suspect = varies if given.seen is None else given.seen
-        if suspect and any(map(given.copies, (self._candidate.actions, own.in_round(0)))):
+        if suspect and 0 in map(given.distance, (learned, own.in_round(0))):
             return given.rows, own
+        # A rule from other rows is seldom as near to this one as the same fit without a slice is.
+        unknown = suspect and given.seen is None
+        if unknown and given.distance(learned) <= distance(given.rows, learned, own.in_round(0)):
+            if self._learning.fit.interpolates:
+                return given.rows, own
+            near = given.candidate
+            return given.rows, replace(own, name=near.name, actions=near.actions, rivals=())
         return given.rows, given.independent(_PASS_THE_FIT)
 
     def _details(self, alpha: float) -> Details:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from surrpolicy import cost_sensitive, policy
-from surrpolicy.evaluation import span
+from surrpolicy import cost_sensitive, highdim_policy, policy
+from surrpolicy.evaluation import evaluation, span
 from surrpolicy.evaluation.evaluation import Evaluation
 from surrpolicy.rules.sieve import estimate, fit, refit, smoothing
 from surrpolicy.simulation import treatment_design
@@ -172,3 +172,16 @@ def test_noisy_rows_do_not_drown_what_quiet_ones_show(monkeypatch):
     with_precision = share_of_the_quiet_treated()
     monkeypatch.setattr(fit, "spread_of_gains", lambda *_: None)
     assert with_precision < 0.05 < 0.15 < share_of_the_quiet_treated()
+
+
+def test_the_upper_limit_allows_for_a_rule_that_is_still_learning(monkeypatch):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(150, 200))).add_prefix("x").assign(a=np.arange(150) % 2)
+    data["y"] = data["a"] * data.iloc[:, :4].sum(axis=1) + rng.normal(size=150)
+    results = highdim_policy("y ~ a | .", data, propensity=0.5).fit()
+    rows, own = results._own
+    gain = rows.sample["gains"][:, 0]
+    most, fewer = (np.mean(gain * own.in_round(r)(rows.sample)[:, 0]) for r in (0, 1))
+    upper = results.value_ci(relative_to="nobody").upper
+    monkeypatch.setattr(evaluation, "_LEARNING_LEFT", 0)
+    assert 0 < upper - results.value_ci(relative_to="nobody").upper < most - fewer

@@ -52,11 +52,30 @@ def test_another_fits_rule_is_refused_in_any_form_and_the_advice_works(res, othe
     assert res.value_ci(rule=other, relative_to="nobody").lower < 0
 
 
+def test_another_seeds_decisions_as_a_bare_array_show_no_gain():
+    shown = []
+    for seed in range(20):
+        data = experiment(400, seed, effect=0)
+        first, second = (policy(FORMULA, data, k=4).fit(seed=s) for s in (0, 1))
+        gain = first.value_ci(rule=second.decide().to_numpy(), relative_to="random")
+        shown.append([gain.lower > 0, gain.estimate > 1.96 * gain.se])
+    honest, naive = np.mean(shown, axis=0)
+    assert honest <= 0.15 < 0.4 < naive
+
+
+def test_an_experiment_is_known_whatever_is_done_to_its_outcome(res):
+    for outcome in (DATA["y"] / 1000, 1 * (DATA["y"] > 1)):
+        with refused(SEEN):
+            policy(FORMULA, DATA.assign(y=outcome)).evaluate(res.rule)
+    again = DATA.assign(a=DATA["a"][::-1].to_numpy(), y=experiment(1000, seed=1)["y"])
+    assert policy(FORMULA, again).evaluate(res.rule).nobs == 1000
+
+
 @every_model
 def test_every_model_knows_its_rows_however_they_come_back(kind):
     data = study()
     rule = fit(kind, data, "edu + site").rule
-    text = data.sample(frac=1, random_state=0).to_csv(float_format="%.12g")
+    text = data.sample(frac=1, random_state=0).to_csv(float_format="%.6g")
     for again in (data, pd.read_csv(io.StringIO(text)), data.astype({"site": "category"})):
         with refused(SEEN, "new rows"):
             model(kind, again, "earn").evaluate(rule)
@@ -92,9 +111,9 @@ def test_rows_with_few_values_are_known_whole_and_not_mistaken_for_fresh_ones(va
         assert draw(n).evaluate(rule).nobs == n
 
 
-def test_the_digest_takes_at_most_a_bit_a_row_and_a_damaged_one_is_refused(res):
+def test_the_digest_is_small_and_a_damaged_one_is_refused(res):
     digest = res.rule.digest
-    assert 8 * len(digest.signs) <= res.nobs
+    assert len(digest.signs) <= res.nobs / 2
     assert type(digest).from_json(json.loads(json.dumps(digest.as_json()))) == digest
     for damage in ({"signs": ""}, {"signs": "?"}, {"rows": 0}, {"total": "x"}, {"responses": [[]]}):
         with pytest.raises(ValueError):

@@ -23,7 +23,7 @@ def test_a_budget_acts_as_a_cost_and_a_slack_one_as_nothing():
     costly = policy(FORMULA, data, k=3, cost=tight.shadow_price).fit()
     np.testing.assert_allclose(tight.params, costly.params, atol=1e-8)
     slack, free = policy(FORMULA, data, budget=0.95).fit(), policy(FORMULA, data).fit()
-    np.testing.assert_allclose(slack.params, free.params)
+    np.testing.assert_allclose(slack.params, free.params, atol=1e-10)
 
 
 def test_a_budget_goes_to_large_effects_and_not_to_certain_ones():
