@@ -261,6 +261,15 @@ CASES = {
         call(then=lambda res: res.value_ci(alpha=0.95)),
         {"alpha=0.05": call(then=lambda res: res.value_ci(alpha=0.05))},
     ),
+    "money without a cost": (call(spend=0.1), {"cost=": call(spend=0.1, cost=0.4)}),
+    "costs that new data would lack": (
+        call(spend=0.3, cost=D.w.to_numpy()),
+        {"Add the costs to the data": call(spend=0.3, cost="w")},
+    ),
+    "a budget by group as a dict": (
+        call(budget=dict.fromkeys(D.site, 0.3), budget_by="site"),
+        {"Series": call(budget=pd.Series(dict.fromkeys(D.site, 0.3)), budget_by="site")},
+    ),
     "one row": (
         call(then=lambda res: res.decide(D.iloc[0])),
         {

@@ -42,84 +42,105 @@ class Gains:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _Ranking:
-    """One fit's upgrades in rising order of gain per unit, and the share of their use below each.
-
-    ``random`` are the ``(levels, K - 1)`` chances that use as much on each action.
-    """
+    """One fit's upgrades by rising gain per unit, and the share of their use below each."""
 
     ordered: Array
     share_below: Array
-    random: Array
 
     @classmethod
-    def of(cls, upgrades: Upgrades, usage: Array, weight: Array, shares: Array) -> "_Ranking":
+    def of(cls, upgrades: Upgrades, weight: Array) -> "_Ranking":
         rows, arms = np.nonzero(upgrades.extra)
         order = upgrades.enter[rows, arms].argsort()
         below = np.concatenate([[0], (weight[rows] * upgrades.extra[rows, arms])[order].cumsum()])
-        ordered, share_below = upgrades.enter[rows, arms][order], below / below[-1]
-        if usage.shape[1] == 1:
-            return cls(ordered=ordered, share_below=share_below, random=shares[:, None])
-        chances = cls(ordered=ordered, share_below=share_below, random=shares)(upgrades, shares)
-        used = weight[:, None] * np.where(usage.any(axis=0), usage, 1)
-        random = np.einsum("lkn,nk->lk", chances, used) / used.sum(axis=0)
-        return cls(ordered=ordered, share_below=share_below, random=random)
+        return cls(ordered=upgrades.enter[rows, arms][order], share_below=below / below[-1])
 
-    def __call__(self, upgrades: Upgrades, shares: Array) -> Array:
-        """The ``(levels, K - 1, n)`` chances of the actions."""
-        return self._bought(upgrades.enter.T, shares) - self._bought(upgrades.leave.T, shares)
+    def queue(self, upgrades: Upgrades) -> Array:
+        """Where each row stands in the queue into each action, and in the queue out of it.
 
-    def _bought(self, ratios: Array, shares: Array) -> Array:
-        """The chance that an upgrade is bought. Those that tie at the edge share what is left."""
-        bought = np.zeros((len(shares), *ratios.shape))
-        bought[:, ratios == np.inf] = 1
-        finite, tie = np.isfinite(ratios), 1e-10 * np.median(np.abs(self.ordered))
-        low = self.share_below[np.searchsorted(self.ordered, ratios[finite] - tie, "left")]
-        high = self.share_below[np.searchsorted(self.ordered, ratios[finite] + tie, "right")]
-        chance = np.clip((shares[:, None] - (1 - high)) / np.maximum(high - low, 1e-12), 0, 1)
-        chance[shares == 1] = 1
-        bought[:, finite] = chance
-        return bought
+        The ``(n, 2, 2, K - 1)`` places are the share that is ahead, and the share that ties.
+        """
+        (n, arms), paid = upgrades.enter.shape, np.nonzero(upgrades.extra)
+        ratios, tie = upgrades.enter[paid], 1e-10 * np.median(np.abs(self.ordered))
+        low = self.share_below[np.searchsorted(self.ordered, ratios - tie, "left")]
+        high = self.share_below[np.searchsorted(self.ordered, ratios + tie, "right")]
+        # The last column stands for no action to move on to.
+        ahead, tied = np.full((n, arms + 1), np.inf), np.ones((n, arms + 1))
+        ahead[:, :-1][upgrades.enter == np.inf] = -np.inf
+        ahead[paid], tied[paid] = 1 - high, np.maximum(high - low, 1e-12)
+        places = np.stack([ahead, tied], axis=1)
+        out = np.take_along_axis(places, upgrades.following[:, None], axis=2)
+        return np.stack([places[..., :-1], out], axis=1)
+
+
+def _chances(queue: Array, shares: Array) -> Array:
+    """The ``(levels, K - 1, n)`` chances of the actions. Ties at the edge share what is left."""
+    bought = []
+    for ahead, tied in np.ascontiguousarray(np.moveaxis(queue, 0, -1)):
+        chance = shares[:, None, None] - ahead
+        chance /= tied
+        np.clip(chance, 0, 1, out=chance)
+        chance[shares == 1] = ahead < np.inf
+        bought.append(chance)
+    return np.subtract(bought[0], bought[1], out=bought[0])
+
+
+def _at_random(
+    ranking: _Ranking, upgrades: Upgrades, usage: Array, weight: Array, shares: Array
+) -> Array:
+    """The ``(levels, K - 1)`` chances that use as much on each action as the ranking does."""
+    if usage.shape[1] == 1:
+        return shares[:, None]
+    used = weight * np.where(usage.any(axis=0), usage, 1).T
+    return np.einsum("lkn,kn->lk", _chances(ranking.queue(upgrades), shares), used) / used.sum(
+        axis=1
+    )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _Curve:
     """The multiples of the gains that make the curve, whose last line is for the area.
 
-    A slice counts by its credit. With two actions the random part needs no ranking, so all the rows
-    count alike in it. ``rates`` are each action's average gain per unit used.
+    ``random`` are the chances at random by level, action and slice, and ``rates`` each action's
+    average gain per unit used.
     """
 
     plan: Plan
-    rankings: list[_Ranking]
+    random: Array
     usage: Usage
     shares: Array
     rates: Array
 
     def parts(self, block: Block) -> tuple[Array, Array]:
-        """The ``(levels + 1, K - 1, n)`` chances at random, and how far targeting exceeds them."""
-        slices, usage = self.plan.slice_of(block), self.usage(block)
-        credit = self.plan.credit[:, 1]
-        excess = np.zeros((len(self.shares) + 1, *usage.T.shape))
-        for number, ranking in enumerate(self.rankings):
-            rows = np.flatnonzero(slices == number)
-            chances = ranking(Upgrades.of(block["priority"][rows], usage[rows]), self.shares)
-            excess[:-1, :, rows] = credit[number] * (chances - ranking.random[..., None])
-        excess[-1] = excess[1:-2].mean(axis=0)
-        random = np.zeros((*excess.shape[:2], len(credit)))
-        random[:-1] = np.stack([ranking.random for ranking in self.rankings], axis=-1)
-        return (random if usage.shape[1] == 1 else random * credit).take(slices, axis=-1), excess
+        """The ``(levels, K - 1, n)`` chances at random, and how far targeting exceeds them.
+
+        A slice counts by its credit. With two actions the random part needs no ranking, so all the
+        rows count alike in it.
+        """
+        slices = self.plan.slice_of(block)
+        random, credit = self.random.take(slices, axis=-1), self.plan.credit[:, 1].take(slices)
+        excess = _chances(block["queue"], self.shares)
+        excess -= random
+        excess *= credit
+        if random.shape[1] > 1:
+            random *= credit
+        return random, excess
 
     def scores(self, block: Block) -> Array:
         """The curve and its area, and then the curve at random."""
         (random, excess), net = self.parts(block), gains(block).T
         # Targeting uses no more than chance does, so the average gain per unit adds only noise.
         centred = net - self.rates[:, None] * self.usage(block).T
-        at_random = np.einsum("lkn,kn->ln", random, net)
-        return np.vstack([at_random + np.einsum("lkn,kn->ln", excess, centred), at_random[:-1]]).T
+        at_random, added = (np.einsum("lkn,kn->ln", *x) for x in [(random, net), (excess, centred)])
+        return np.vstack([at_random + added, added[1:-1].mean(axis=0), at_random]).T
 
     def mixes(self, block: Block) -> Array:
-        chances = np.add(*self.parts(block))
-        return np.concatenate([-chances.sum(axis=1, keepdims=True), chances], axis=1)
+        """The multiples of all the payoffs in the curve and its area."""
+        random, excess = self.parts(block)
+        mix = np.empty((len(excess) + 1, excess.shape[1] + 1, excess.shape[2]))
+        np.add(random, excess, out=mix[:-1, 1:])
+        mix[-1, 1:] = excess[1:-1].mean(axis=0)
+        mix[:, 0] = -mix[:, 1:].sum(axis=1)
+        return mix
 
 
 @single_threaded_blas
@@ -138,13 +159,12 @@ def estimate(
     rows, pilot, usage = evaluation.rows, evaluation.rows.sample, usage or _places
     full, rates = _totals(rows, usage)
     shares = SHARES if most is None else SHARES * min(most / full, 1)
-    priorities, used = refits(pilot, plan.judges[:, 1]), usage(pilot)
-    rankings = [
-        _Ranking.of(Upgrades.of(priority, used), used, weights(pilot), shares)
-        for priority in priorities.swapaxes(0, 1)
-    ]
-    rows = rows.derive(partial(_priority, plan, refits, keys))
-    curve = _Curve(plan=plan, rankings=rankings, usage=usage, shares=shares, rates=rates)
+    used, weight, rankings, random = usage(pilot), weights(pilot), [], []
+    for priority in refits(pilot, plan.judges[:, 1]).swapaxes(0, 1):
+        rankings.append(_Ranking.of(upgrades := Upgrades.of(priority, used), weight))
+        random.append(_at_random(rankings[-1], upgrades, used, weight, shares))
+    rows = rows.derive(partial(_queue, plan, refits, keys, usage, rankings))
+    curve = _Curve(plan=plan, random=np.stack(random, -1), usage=usage, shares=shares, rates=rates)
     result, last = means(rows, curve.scores), len(shares)
     spans = measure(rows, evaluation.noise, curve.mixes)
     missed = np.array([span.guarded_se**2 - span.se**2 for span in spans])
@@ -180,5 +200,17 @@ def _sums(usage: Usage, block: Block) -> Sums:
     return weight.sum(), (weight * used.max(axis=1)).sum(), weight @ used, weight @ gains(block)
 
 
-def _priority(plan: Plan, refits: Refits, keys: list[str], block: Block) -> Block:
-    return {"priority": plan.advantages(refits, keys, block)[:, 1].copy()}
+def _queue(
+    plan: Plan,
+    refits: Refits,
+    keys: list[str],
+    usage: Usage,
+    rankings: list[_Ranking],
+    block: Block,
+) -> Block:
+    priority, used = plan.advantages(refits, keys, block)[:, 1], usage(block)
+    slices, queue = plan.slice_of(block), np.empty((len(used), 2, 2, used.shape[1]))
+    for number, ranking in enumerate(rankings):
+        rows = np.flatnonzero(slices == number)
+        queue[rows] = ranking.queue(Upgrades.of(priority[rows], used[rows]))
+    return {"queue": queue}

@@ -17,7 +17,7 @@ from surrpolicy.data.variables import Variable
 from surrpolicy.errors import PolicyError, listing
 from surrpolicy.formula.columns import as_labels, clean, column, read_column, require_column
 from surrpolicy.formula.expression import Term
-from surrpolicy.rules.budget.budget import Budget, Costs, read_variable
+from surrpolicy.rules.budget.budget import SHARE, SPEND, Budget, Costs, read_variable
 from surrpolicy.rules.budget.lottery import Lottery
 from surrpolicy.rules.budget.prices import Caps
 from surrpolicy.scores.doubly_robust import Welfare
@@ -49,9 +49,9 @@ class BudgetOptions:
                 most = _amounts(f"budget[{labels[action]!r}]", share, groups, share=True)
                 limits[f"share of {labels[action]}"] = np.diag(every)[action - 1], False, most
         elif self.budget is not None:
-            limits["share"] = every, False, _amounts("budget", self.budget, groups, share=True)
+            limits[SHARE] = every, False, _amounts("budget", self.budget, groups, share=True)
         if self.spend is not None:
-            limits["spend"] = 0 * every, True, _amounts("spend", self.spend, groups, share=False)
+            limits[SPEND] = 0 * every, True, _amounts("spend", self.spend, groups, share=False)
             costs = _spendable(costs_of(study, problem), study)
         heads, money, most = map(np.array, zip(*limits.values(), strict=True))
         return Budget(

@@ -23,7 +23,7 @@ from surrpolicy.results.given import Given
 from surrpolicy.results.learning import Learning, decisions
 from surrpolicy.results.policy_results import PolicyResults
 from surrpolicy.rules.budget.budget import Budget, attach
-from surrpolicy.rules.budget.learner import Budgeted
+from surrpolicy.rules.budget.learner import within
 from surrpolicy.rules.budget.rule import PricedRule
 from surrpolicy.rules.learner import Learner, Task, informative
 from surrpolicy.rules.sieve.learner import SieveLearner
@@ -120,9 +120,7 @@ class PolicyModel:
             )
         variables, left_out = informative(scores.study.policy, scores.rows)
         noise = noise_of(scores)
-        learner, share = model._learner, None if budget is None else budget.share
-        if budget is not None and share is None:
-            learner = Budgeted(learner, budget)
+        learner, share = within(budget, model._learner)
         task = Task(scores=scores, noise=noise, variables=variables, budget=share, seed=seed)
         fit = learner.learn(task)
         rows = scores.rows.derive(partial(decisions, ACTION, fit.rule))

@@ -11,7 +11,7 @@ from surrpolicy.evaluation.actions import Actions
 from surrpolicy.evaluation.at_random import Ledger
 from surrpolicy.report import numbers
 from surrpolicy.report.tables import Layout, Panel, Table
-from surrpolicy.rules.budget.budget import Budget
+from surrpolicy.rules.budget.budget import SPEND, Budget
 
 _MOST_ROWS_SHOWN = 40
 # Less than this part of a limit may go unused without any ties, just by rounding.
@@ -66,14 +66,14 @@ class BudgetTable(Table):
         for name in budget.names:
             own = frame[frame.index.get_level_values("limit") == name]
             allowed, used = (np.average(own[x], weights=self._masses) for x in ("allowed", "used"))
-            subject = "Spending a head" if name == "spend" else f"The {name}"
+            subject = "Spending a head" if name == SPEND else f"The {name}"
             note = f"{subject} is {_amount(name, used)}, with a limit of {_amount(name, allowed)}"
             if budget.groups is not None:
                 note += f" set within each {budget.groups.term.columns[0]}"
             notes.append(note + (f"; {self._binding(own['price'])}." if "price" in own else "."))
             if "price" in own and budget.lottery is None:
                 spare = (own["allowed"] - own["used"]).to_numpy() * self._masses
-                size = np.where(name == "spend", 0, 1)  # Part of one row's place is not a tie.
+                size = np.where(name == SPEND, 0, 1)  # Part of one row's place is not a tie.
                 tied = np.maximum(spare - size, 0) @ (own["price"] > 0)
                 if tied > _SPARE_FROM_TIES * allowed * self._masses.sum():
                     notes.append("Rows that tie at its edge are left out; try lottery=True.")
@@ -111,4 +111,4 @@ def totals(ledger: Ledger, actions: Actions, block: Block) -> Sums:
 
 
 def _amount(limit: str, value: float) -> str:
-    return numbers.number(float(value)) if limit == "spend" else numbers.percent(value)
+    return numbers.number(float(value)) if limit == SPEND else numbers.percent(value)

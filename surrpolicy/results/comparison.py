@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from surrpolicy.data.arm_benchmarks import BEST_ARM
 from surrpolicy.errors import PolicyError, check_choice
 from surrpolicy.report import numbers
 from surrpolicy.report.layout import INDENT
@@ -69,8 +70,6 @@ def compare(
         or not all(isinstance(r, RuleResults) for r in results)
     ):
         raise PolicyError("compare takes a list of results, each from a model's fit().")
-    if any(len(result._record.labels) > 2 for result in results):
-        raise PolicyError("compare is not available with several arms. Use test_against(other).")
     names = [f"({i + 1})" for i in range(len(results))] if names is None else names
     pairs = [(str(n[0]), str(n[-1])) if isinstance(n, tuple) else ("", str(n)) for n in names]
     if isinstance(names, str) or not len(pairs) == len(set(pairs)) == len(results):
@@ -80,11 +79,21 @@ def compare(
         raise PolicyError(
             "compare needs fits of one kind of problem, since it shares their labels."
         )
+    arms = {tuple(map(str, r._record.labels)) if r._several else () for r in results}
+    if len(arms) > 1:
+        raise PolicyError(
+            "compare needs fits over the same arms, since it shares their labels. Compare the "
+            "others in a second table."
+        )
     return Comparison(*_BUILDERS[table](dict(zip(pairs, results, strict=True)), alpha))
 
 
 def _keys(fits: Mapping[Name, Any]) -> list[Any]:
     return list(fits) if any(group for group, _ in fits) else [name for _, name in fits]
+
+
+def _constant(result: RuleResults) -> str:
+    return BEST_ARM if result._several else "everyone"
 
 
 def _gain_note(fits: Mapping[Name, RuleResults]) -> str:
@@ -105,13 +114,16 @@ def _summary(fits: Mapping[Name, RuleResults], alpha: float) -> tuple[pd.DataFra
     money = any(limit is not None and limit.costs is not None for limit in limits)
     for result in fits.values():
         gains = result._headline(alpha)
-        headline = dict(zip(("nobody", "everyone"), gains, strict=False))
+        headline = dict(zip(("nobody", _constant(result).replace(" ", "_")), gains, strict=False))
         if result._record.budgeted:
             headline["random"] = gains[-1]
         write = precision([value for value, _ in headline.values()])
         known = {"share_treated": result.share_treated, "nobs": result.nobs}
-        share = numbers.percent(result.share_treated)
-        column = [(f'Share assigned "{result._record.vocabulary.act}"', share)]
+        shares = {result._record.vocabulary.act: result.share_treated}
+        if result._several:
+            shares = result.shares.to_dict()
+            known |= {f"share_of_{arm}": share for arm, share in shares.items()}
+        column = [(f'Share assigned "{arm}"', numbers.percent(x)) for arm, x in shares.items()]
         if money:
             known["spent"] = getattr(result, "spent", math.nan)
             column.append(("Spending a head", numbers.number(known["spent"])))
@@ -119,7 +131,9 @@ def _summary(fits: Mapping[Name, RuleResults], alpha: float) -> tuple[pd.DataFra
         labels = [INDENT + label for label in labels]
         for word, (value, test) in headline.items():
             known |= value.frame.assign(pvalue=test.pvalue).iloc[0].add_suffix(f"_{word}").to_dict()
-            title = f'Gain over "{"random" if word == "random" else test.benchmark}"'
+            # These two are named after what each fit chose, which the others need not share.
+            name = word.replace("_", " ") if word in ("random", "best_arm") else test.benchmark
+            title = f'Gain over "{name}"'
             texts = [write(value.estimate), write(value.held_out), write.interval(*value)]
             column += zip([title, *labels], [*texts, numbers.pvalue(test.pvalue)], strict=True)
         if budget_note and "random" not in headline:
@@ -140,14 +154,14 @@ def _summary(fits: Mapping[Name, RuleResults], alpha: float) -> tuple[pd.DataFra
 def _values(fits: Mapping[Name, RuleResults], alpha: float) -> tuple[pd.DataFrame, Layout]:
     tables, rows, previous = [result.value_table(alpha) for result in fits.values()], [], ""
     for (group, name), table in zip(fits, tables, strict=True):
-        rows += [[group, *[""] * 4]] * (group != previous)
+        rows += [[group, *[""] * (1 + len(table.intervals))]] * (group != previous)
         rows += [
             [INDENT * bool(group) + label, *row]
             for label, row in zip((name, ""), table.rows(), strict=True)
         ]
         previous = group
     words = next(iter(fits.values()))._record.vocabulary
-    header = ["", "", "Learned rule", sentence_case(words.everyone), "Random"]
+    header = ["", "", "Learned rule", *tables[0].header()[2:-1], "Random"]
     covers = {note for table in tables for note in table.intervals[0].notes()}
     notes = [_gain_note(fits), *sorted(covers, key=len)[:1], *_budget_note(fits)]
     layout = Layout(
@@ -159,7 +173,7 @@ def _values(fits: Mapping[Name, RuleResults], alpha: float) -> tuple[pd.DataFram
 
 
 def _tests(fits: Mapping[Name, RuleResults], alpha: float) -> tuple[pd.DataFrame, Layout]:
-    tests = {name: result.test_against(["everyone", "random"]) for name, result in fits.items()}
+    tests = {name: fit.test_against([_constant(fit), "random"]) for name, fit in fits.items()}
     groups, names = (list(dict.fromkeys(part)) for part in zip(*fits, strict=True))
     rows = []
     for group in groups:
@@ -169,7 +183,8 @@ def _tests(fits: Mapping[Name, RuleResults], alpha: float) -> tuple[pd.DataFrame
             for pair in (tests.get((group, name)) for name in names):
                 row += [numbers.pvalue(t.own_pvalues[index]) for t in pair] if pair else ["", ""]
             rows.append(row)
-    everyone = sentence_case(next(iter(tests.values()))[0].benchmark)
+    first = next(iter(fits.values()))
+    everyone = sentence_case(BEST_ARM if first._several else first._record.vocabulary.everyone)
     panel = Panel(
         header=["", *[everyone, "Random"] * len(names)],
         groups=["", *(name for name in names for _ in range(2))],

@@ -125,6 +125,12 @@ def test_held_out_rules_keep_to_the_limits_by_themselves(spending):
     np.testing.assert_allclose(held_out.groupby(DF.site).mean(), 0.2, atol=0.02)
 
 
+def test_held_out_rules_are_as_rough_as_a_fixed_k():
+    df = DF.assign(y=DF.y - DF.a * (4 * DF.x - 1))
+    res = fit("y ~ a | x + w", df, k=5, budget=0.3, lottery=True)
+    assert (res.decide() == res.held_out_treated).mean() > 0.85
+
+
 def test_a_held_out_decision_owes_next_to_nothing_to_its_row():
     df = DF.assign(free=0.0, loss=DF.y)
     row = df.x.sub(0.2).abs().idxmin()

@@ -17,6 +17,8 @@ from surrpolicy.rules.budget.lottery import Lottery
 from surrpolicy.rules.budget.prices import Caps
 from surrpolicy.scores.scores import Scores
 
+SHARE, SPEND = "share", "spend"
+
 
 @dataclass(frozen=True, eq=False)
 class Costs:
@@ -80,6 +82,12 @@ class Budget:
     def share(self) -> float | None:
         """That share, which every kind of rule can meet in its own way."""
         return None if self.unit is None else min(self.caps.most.item() / self.unit, 1.0)
+
+    @property
+    def overall_share(self) -> float | None:
+        """Like `share`, but with any number of actions."""
+        alone = self.names == (SHARE,) and self.groups is None and self.lottery is None
+        return self.caps.most.item() if alone else self.share
 
     @property
     def plain(self) -> bool:

@@ -26,6 +26,14 @@ _MOST_ROWS_IN_REFITS = 200_000
 _TIE = 1e-4
 
 
+def within(budget: Budget | None, learner: Learner) -> tuple[Learner, float | None]:
+    """The learner that keeps to a budget, and the share that its task allows."""
+    if budget is None:
+        return learner, None
+    share = budget.overall_share if isinstance(learner, Tree) else budget.share
+    return (Budgeted(learner, budget), None) if share is None else (learner, share)
+
+
 @dataclass(frozen=True, eq=False)
 class Budgeted:
     """A learner whose estimated effects are priced to keep to a budget."""
@@ -151,6 +159,9 @@ class PricedFit(Fit):
 
     def _effects(self, plan: Plan) -> Refits:
         learner, task = self.budgeted.learner, self.inner_task
+        if isinstance(self.inner, SieveFit):
+            # A fixed k is not smoothed, and smoother held-out rules would flatter it.
+            return self.inner.least_squares(plan, self.inner.design.tuning())
         if task.budget is None:
             return self.inner.rank(learner, task, plan)
 

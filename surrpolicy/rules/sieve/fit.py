@@ -18,6 +18,7 @@ from surrpolicy.rules.sieve.design import Design
 from surrpolicy.rules.sieve.estimate import Estimate
 from surrpolicy.rules.sieve.objectives import Contrast, LeastSquares
 from surrpolicy.rules.sieve.rule import SieveRule
+from surrpolicy.rules.sieve.smoothing import Roughness
 from surrpolicy.rules.sieve.tuning import Expansion, bolder, spread_of_gains
 
 
@@ -88,14 +89,18 @@ class SieveFit(Fit):
             coef = refit.within_budget(coef, rows, objective, expansions[-1], task.budget)
         return refit.as_refits(self.design, coef)
 
-    @single_threaded_blas
     def rank(self, learner: Learner, task: Task, plan: Plan) -> Refits:
         """Smoothed least squares, since the size of ``g`` mixes the gain with its noise."""
+        return self.least_squares(plan, self.design.roughness())
+
+    @single_threaded_blas
+    def least_squares(self, plan: Plan, roughness: Roughness | None) -> Refits:
+        """The effects that each training set gives, smoothed if there is a roughness."""
         rows, objective = self.minimum.rows, LeastSquares()
         zero = np.zeros(len(self.design.whitening))
         level = Expansion.of(rows, objective, zero, None)
         zero[0] = level.linear[0] / level.hessian[0, 0]
-        expansion = Expansion.of(rows, objective, zero, self.design.roughness())
+        expansion = Expansion.of(rows, objective, zero, roughness)
         return refit.as_refits(self.design, refit.step_from(rows, objective, [expansion], plan))
 
 

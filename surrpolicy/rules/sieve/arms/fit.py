@@ -24,6 +24,7 @@ from surrpolicy.rules.sieve.arms.objectives import (
 from surrpolicy.rules.sieve.design import Design
 from surrpolicy.rules.sieve.fit import Minimum, SieveFit
 from surrpolicy.rules.sieve.rule import SieveRule
+from surrpolicy.rules.sieve.smoothing import Roughness
 from surrpolicy.rules.sieve.terms import Sieve
 from surrpolicy.rules.sieve.tuning import bolder, spread_of_gains
 
@@ -82,13 +83,13 @@ class ArmsFit(SieveFit):
         return _functions(self.design, self.contrasts, coef)
 
     @single_threaded_blas
-    def rank(self, learner: Learner, task: Task, plan: Plan) -> Refits:
-        """Smoothed least squares, in the payoffs' units."""
+    def least_squares(self, plan: Plan, roughness: Roughness | None) -> Refits:
+        """The effects that each training set gives, in the payoffs' units."""
         rows, objective = self.minimum.rows, Regression(contrasts=self.contrasts)
         at = np.zeros((len(self.design.whitening), self.contrasts.width))
         level = solve.expansion(rows, objective, at, None)
         at[0] = level.linear[0] / level.hessian[0, 0]
-        expansion = solve.expansion(rows, objective, at, self.design.roughness())
+        expansion = solve.expansion(rows, objective, at, roughness)
         coef = solve.step_from(rows, objective, [expansion], plan)
         return _functions(self.design, self.contrasts, coef)
 
