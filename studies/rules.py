@@ -108,7 +108,7 @@ def acic(runs: int = 13) -> Iterator[Row]:
     yield {label: "Worst"} | cells(regrets.max())
 
 
-def designs(runs: int = 40) -> Iterator[Row]:
+def designs(runs: int = 30) -> Iterator[Row]:
     """The designs of peers.py. The ratio's standard error is by the delta method."""
     shapes = [treatment_design(effect) for effect in (0.3, "linear", "medium", "wavy", "step")]
     for n, count in ((1_000, runs), (10_000, runs // 10)):
@@ -123,7 +123,7 @@ def designs(runs: int = 40) -> Iterator[Row]:
         yield {"Rows": f"{n:,}", "Runs": str(count)} | cells(sums.mean(), 4) | last
 
 
-def jump(runs: int = 16) -> Iterator[Row]:
+def jump(runs: int = 12) -> Iterator[Row]:
     data = read("known_truth/instrument_jump.csv.gz")
     formula = "y ~ z | " + " + ".join(data.filter(regex=r"^x\d"))
     advantages = pd.DataFrame(0.0, range(runs), ["Smooth", "Tree", "Boosted", "Best"])
