@@ -80,15 +80,15 @@ def causal_forest(setting: int, table: np.ndarray, data: pd.DataFrame, new: np.n
 def acic(runs: int = 13) -> Iterator[Row]:
     """The median effect is the cost, and every fourth row is held out.
 
-    Every tenth setting from the first was used in tuning, and these are every fifth from the third.
-    Where the arms lack overlap, rules learn from the trimmed rows and are judged
-    on all the held-out ones, with no treatment for a category that trimming removed.
+    The design was settled on every tenth setting from the first and every fifth from the third.
+    These are every fifth from the fifth. Where the arms lack overlap, rules learn from the trimmed
+    rows and are judged on all the held-out ones, not treating a category that trimming removed.
     """
     covariates = read("known_truth/acic_covariates.csv.gz")
     formula, table = "y ~ z | " + " + ".join(covariates), pd.get_dummies(covariates).to_numpy(float)
     settings = list(read("known_truth/acic_outcomes.csv.gz").groupby("setting"))
     new, rows = np.arange(len(covariates)) % 4 == 0, []
-    for setting, truth in settings[2::5][:runs]:
+    for setting, truth in settings[4::5][:runs]:
         data = pd.concat([covariates, truth.reset_index(drop=True)], axis=1)
         cost, trim = data["tau"].median(), False
         row = {"CausalForestDML": causal_forest(setting, table, data, new)}

@@ -108,6 +108,14 @@ def test_a_rival_needs_three_standard_errors():
     np.testing.assert_allclose(by_least_squares(*signs(42)), [0.2, 0.8])
 
 
+def test_one_wild_prediction_does_not_shield_the_first_member():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=1000)
+    block = {"gains": (truth + rng.normal(size=1000))[:, None], members.SAY: np.ones(1000)}
+    wild = np.where(np.arange(1000) == 0, 100.0, 0.0)
+    assert by_least_squares(block, np.column_stack([wild, truth]))[1] > 0.95
+
+
 @pytest.mark.parametrize("shares", [by_least_squares, by_likelihood])
 def test_copies_within_a_cluster_are_no_further_evidence(shares):
     block, predictions = signs(39)

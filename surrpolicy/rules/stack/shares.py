@@ -8,6 +8,7 @@ from surrpolicy.scores.scores import gain
 
 # Shares cost about as much error as the sieve has on smooth effects, so a rival must earn its own.
 _STANDARD_ERRORS = 3.0
+_UNCLIPPED = 0.995
 
 
 def by_likelihood(block: Block, predictions: Array) -> Array:
@@ -29,6 +30,9 @@ def by_least_squares(block: Block, predictions: Array) -> Array:
     while True:
         left = (errors @ shares)[:, None]
         pulls = by_unit(block, say[:, None] * left * (left - errors))
+        # One wild prediction would swell the spread, and hide all that the other units show.
+        limit = np.quantile(np.abs(pulls), _UNCLIPPED, axis=0)
+        pulls = pulls.clip(-limit, limit)
         spread = np.linalg.norm(pulls, axis=0)
         evidence = ~admitted * pulls.sum(axis=0) / np.where(spread > 0, spread, np.inf)
         if evidence.max() <= _STANDARD_ERRORS:
