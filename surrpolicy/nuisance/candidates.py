@@ -100,7 +100,7 @@ class Cuts:
         values, self._index, count = np.unique(
             line.argument(sample), return_inverse=True, return_counts=True
         )
-        self._values, self._x = values, replace(line, of=())({line.key: values})
+        self._values, self._x = values, replace(line, of=(), mix=())({line.key: values})
         share = count / count.sum()
         self._x -= share @ self._x
         # Each cut's step and hinge lie below it. Their variances are those left by the line.
@@ -125,20 +125,22 @@ class Cuts:
         self.tries = int(min(len(values) - 2, _SHORTLIST)) if len(values) > 2 else 0
 
     @classmethod
-    def of_product(cls, term: Term, sample: Block) -> "Cuts":
-        """Those of a product of lines, which may level off or count only by its sign."""
-        values = evaluate([term], sample)[0]
-        key = "*".join(factor.key for factor in term)
-        return cls(Factor(key, "line", values.min(), values.max(), of=term), sample)
+    def of(cls, lines: Term, sample: Block, mix: tuple[float, ...] = ()) -> "Cuts":
+        """Those of a mix of lines, or of their product, which may level off or count by sign."""
+        key = ("+" if mix else "*").join(line.key for line in lines)
+        whole = Factor(key, "line", 0, of=lines, mix=mix)
+        values = whole.argument(sample)
+        return cls(replace(whole, low=values.min(), high=values.max()), sample)
 
     @staticmethod
     def best(cuts: Sequence["Cuts"], scores: Array) -> list[Candidate]:
         """The likeliest steps and hinges: at most one of each for a covariate."""
-        offers = [offer for cut in cuts if cut.tries for offer in cut._offers(scores)]
+        offers = [offer for cut in cuts if cut.tries for offer in cut.offers(scores)]
         offers.sort(key=lambda offer: -round(offer[0], 6))
         return [((factor,),) for strength, factor in offers[:_SHORTLIST] if strength > 0]
 
-    def _offers(self, scores: Array) -> list[tuple[float, Factor]]:
+    def offers(self, scores: Array) -> list[tuple[float, Factor]]:
+        """The best step and the best hinge, each with its chi-square statistic."""
         steps = np.array([np.bincount(self._index, score).cumsum()[:-1] for score in scores])
         hinges = (steps * np.diff(self._x)).cumsum(axis=1)
         strength = np.array([np.square(x).sum(axis=0) for x in (steps, hinges)]) * self._precision

@@ -17,7 +17,7 @@ _MOST_DENSE_LEVELS = 40
 
 @dataclass(frozen=True)
 class Factor:
-    """A function of one covariate, or else of the product ``of`` some lines.
+    """A function of one covariate, or else ``of`` some lines: their ``mix``, or their product.
 
     A line is held within ``low`` to ``high``, and so is a hinge, whose ``low`` is its knot. A step
     is 1 above ``low``, and a dummy is 1 at the level ``low``.
@@ -29,9 +29,12 @@ class Factor:
     high: float = 0.0
     centre: float = 0.0
     of: "Term" = ()
+    mix: tuple[float, ...] = ()
 
     def argument(self, block: Block) -> Array:
         """The values that it is a function of."""
+        if self.mix:
+            return np.array(self.mix) @ evaluate([(line,) for line in self.of], block)
         return evaluate([self.of], block)[0] if self.of else block[self.key]
 
     def __call__(self, block: Block) -> Array:

@@ -16,6 +16,7 @@ from surrpolicy.nuisance.candidates import Candidate, Cuts, into_tails, normal_s
 from surrpolicy.nuisance.features import Factor, Term, evaluate, keys_of
 from surrpolicy.nuisance.grids import ranked, uneven
 from surrpolicy.nuisance.learner import ASSIGNMENT, in_arms, units_by_arm
+from surrpolicy.nuisance.oblique import Oblique
 
 _ROUNDS = 6
 _MOST_FOUND = 80
@@ -140,6 +141,8 @@ class _Search:
         cuts = [Cuts(factor, sample) for factor in factors if factor.kind == "line"]
         self._cuts = [cut for cut in cuts if cut.tries]
         self._product_cuts: list[Cuts] = []
+        lines = [cut.line for cut in self._cuts]
+        self._oblique = Oblique(lines, sample, list(found.needed)) if len(lines) > 1 else None
 
     def advance(self) -> bool:
         """One round, and whether it found anything."""
@@ -150,6 +153,8 @@ class _Search:
         cuts = self._cuts + self._product_cuts
         bar = np.sqrt(2 * np.log(1 + tried + sum(cut.tries for cut in cuts)))
         candidates += Cuts.best(cuts, scores)
+        if self._oblique is not None:
+            candidates += self._oblique.best(scores, 3 * bar**2)
         lines = [(cut.line,) for cut in self._cuts]
         candidates += into_tails([*lines, *self._found.terms], self._cuts)
         if self._choose(candidates, bar):
@@ -227,7 +232,7 @@ class _Search:
         if len(term) == 1:
             self._factors.append(term[0])
         elif not others and all(f.kind == "line" for f in term) and len(keys_of([term])) > 1:
-            self._product_cuts.append(Cuts.of_product(term, self._sample))
+            self._product_cuts.append(Cuts.of(term, self._sample))
         for target, needed in self._found.needed.items():
             own = [fit.target == target for fit in self._fits]
             if _evidence(squares[own], widths)[index] > bar:

@@ -62,7 +62,9 @@ def in_strata(rows: Rows, key: str, *, shares: bool) -> Rows:
     unit = block.get("cluster", block["position"])
     levels, units = _links(stratum, unit)
     tiny, size = np.bincount(levels)[levels] <= _TINY, rows.n + stratum.max() + 1
-    graph = coo_array((np.ones(tiny.sum()), (units[tiny], rows.n + levels[tiny])), (size, size))
+    # Older SciPy gives wrong components for 64-bit indices.
+    ends = np.array([units[tiny], rows.n + levels[tiny]], np.int32)
+    graph = coo_array((np.ones(tiny.sum()), tuple(ends)), (size, size))
     joined = np.unique(connected_components(graph, directed=False)[1][unit], return_inverse=True)[1]
     mixed = _links(arm_of(block), unit).shape[1] > len(np.unique(unit))
     block[ASSIGNED] = block["position"] if mixed else unit

@@ -22,6 +22,7 @@ SHAPES = {
     "triple": lambda d: np.clip(d.x1 * d.x2 * d.x3, -2, 2),
     "slope by group": lambda d: (d.group % 3 - 1) * d.x1,
     "chequers": lambda d: np.sign(np.sin(3 * d.x1) * d.x2),
+    "ratio": lambda d: 1.0 * ((10 + 2 * d.x1) / (10 + d.x2) > 1.05),
     "wave": lambda d: np.sin(2 * d.x1 + 2 * d.x2),
 }
 
@@ -36,7 +37,7 @@ def confounded(shape, n, strength=0.7, seed=0):
 
 
 @pytest.mark.parametrize(
-    "shape", ["threshold", "kink", "two thresholds", "triple", "slope by group"]
+    "shape", ["threshold", "kink", "two thresholds", "triple", "slope by group", "ratio"]
 )
 def test_the_estimate_is_that_of_the_true_nuisances(shape):
     data, *truth = confounded(shape, 4000)
