@@ -22,7 +22,7 @@ from surrpolicy.results.evaluated import NEW_ROWS, RuleResults
 from surrpolicy.results.given import Given
 from surrpolicy.results.learning import Learning, decisions
 from surrpolicy.results.policy_results import PolicyResults
-from surrpolicy.rules.budget.budget import Budget, attach
+from surrpolicy.rules.budget.budget import Budget, attach, inputs_of, ledger_of
 from surrpolicy.rules.budget.learner import within
 from surrpolicy.rules.budget.rule import PricedRule
 from surrpolicy.rules.learner import Learner, Task, informative
@@ -164,9 +164,7 @@ class PolicyModel:
         options = self._options("calibrated", folds, repeats, seed, n_jobs)
         rule = rule.rule if isinstance(rule, PolicyResults) else rule
         (scores, budget), words = self._score(options), self._problem.vocabulary
-        ledger = None if budget is None or budget.plain else budget.ledger
-        if ledger is None and isinstance(function := getattr(rule, "function", None), PricedRule):
-            scores, ledger = attach(scores, function.tariff.inputs), function.tariff.ledger
+        scores, ledger = self._ledger_for(rule, scores, budget)
         if budget is not None and budget.share is None and str(rule).strip().casefold() == "random":
             raise PolicyError(
                 "Under these limits 'random' spends what another rule does. Evaluate that rule, "
@@ -206,6 +204,21 @@ class PolicyModel:
         if scores.study is not self._study:
             budget = self._limits.read(scores.study, self._problem)
         return (scores, None) if budget is None else (attach(scores, budget.inputs), budget)
+
+    def _ledger_for(
+        self, rule: Any, scores: Scores, budget: Budget | None
+    ) -> tuple[Scores, Ledger | None]:
+        """What "random" must match in a given rule: the model's limits, or else the rule's own."""
+        if budget is not None and not budget.plain:
+            return scores, budget.ledger
+        if not isinstance(function := getattr(rule, "function", None), PricedRule):
+            several = len(scores.labels) > 2 and getattr(rule, "budget", None) is not None
+            return scores, Ledger() if several else None
+        # The money is counted at this model's costs, whose arms may be in another order.
+        groups, costs = function.tariff.groups, costs_of(scores.study, self._problem)
+        if function.tariff.costs is None or costs is None or not costs.spendable:
+            costs = None
+        return attach(scores, inputs_of(None, groups, None)), ledger_of(costs, groups)
 
     def _record(
         self,

@@ -76,6 +76,8 @@ class PolicyRule:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw a tree. Returns the axes."""
+        if isinstance(self.function, PricedRule):
+            raise PolicyError("A rule that sets gains against prices cannot be drawn. Print it.")
         if not isinstance(self.function, TreeRule):
             raise PolicyError("Only a tree can be drawn. For a smooth rule, plot the fit's band().")
         return diagram.plot(self.function.outline(self.labels), ax=ax)

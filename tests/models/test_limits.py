@@ -300,6 +300,8 @@ def test_bad_limits_are_refused_before_any_fitting(options, message):
 
 
 def test_what_a_priced_rule_lacks_is_refused(spending):
+    with pytest.raises(PolicyError, match="Print it"):
+        spending.rule.plot()
     with pytest.raises(PolicyError, match="has no band"):
         spending.band()
     with pytest.raises(PolicyError, match="spend="):

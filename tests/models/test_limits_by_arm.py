@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import product
 
 import dask.dataframe as dd
@@ -108,6 +109,14 @@ def test_a_saved_rule_decides_the_same(tmp_path):
     judged = policy(FORMULA, new, control="none", cost=COSTS).evaluate(loaded)
     assert judged.spent == pytest.approx((taken(res, new) * costs(new)).sum() / len(new))
     assert judged.test_against("random").pvalue < 0.001
+
+
+def test_a_given_rules_spending_does_not_hang_on_the_order_of_the_arms(spending):
+    model = partial(policy, FORMULA, trial(seed=1), control="none", cost=COSTS)
+    first, second = (model(treated=arms).evaluate(spending.rule) for arms in (ARMS, ARMS[::-1]))
+    assert first.test_against("random").gain == pytest.approx(second.test_against("random").gain)
+    tree = fit(budget=0.25, rule=Tree(depth=1)).rule
+    assert model().evaluate(tree).test_against("random").benchmark == "random (same shares)"
 
 
 def test_dask_gives_the_same_answer(spending):

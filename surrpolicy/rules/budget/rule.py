@@ -7,12 +7,11 @@ import pandas as pd
 
 from surrpolicy.core.rows import Array, Block, take
 from surrpolicy.data.new_data import read_covariates, read_with_gaps
-from surrpolicy.data.study import RowFunction
 from surrpolicy.data.variables import Variable
 from surrpolicy.errors import PolicyError
 from surrpolicy.evaluation.at_random import Ledger
 from surrpolicy.report import numbers
-from surrpolicy.rules.budget.budget import Costs, inputs_of, ledger_of, variables_of
+from surrpolicy.rules.budget.budget import Costs, ledger_of, variables_of
 from surrpolicy.rules.budget.lottery import Lottery
 from surrpolicy.rules.learner import Rule
 from surrpolicy.rules.sieve.rule import SieveRule
@@ -40,11 +39,6 @@ class Tariff:
     def ledger(self) -> Ledger:
         """What the limits counted."""
         return ledger_of(self.costs, self.groups)
-
-    @property
-    def inputs(self) -> dict[str, RowFunction]:
-        """How to read the columns that the ledger needs."""
-        return inputs_of(self.costs, self.groups, None)
 
     def __call__(self, effects: Array, block: Block) -> Array:
         group = self.ledger.group(block)
