@@ -1,4 +1,4 @@
-"""Uniform bands: along a covariate, and over a map of two."""
+"""Uniform bands: along a covariate, over a map of two, and along the gain curve."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from surrpolicy.evaluation.band import Limits
 from surrpolicy.report import numbers, plots
 from surrpolicy.report.numbers import Precision
 from surrpolicy.report.tables import Layout, Panel, Table
-from surrpolicy.report.vocabulary import Vocabulary
+from surrpolicy.report.vocabulary import Vocabulary, sentence_case
 
 _MOST_ROWS_SHOWN = 40
 _TWO = "two-sided"
@@ -192,4 +192,64 @@ class DecisionMap(Table):
             title=f"Verdicts over {x} and {y} at {numbers.level(self.band.alpha)} confidence",
             panels=[Panel(header=["Verdict", "Share of the map"], rows=rows)],
             notes=self.band._notes(),
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class GainCurve(Table):
+    """The gain per row over never acting, against the share or the money used (the Qini curve).
+
+    Attributes
+    ----------
+    area, area_se : float
+        The curve's mean height above using as much at random, and its standard error.
+    pvalue : float
+        For the null that targeting does no better than that.
+    """
+
+    area: float
+    area_se: float
+    pvalue: float
+    critical_value: float
+    alpha: float
+    _frame: pd.DataFrame
+    _words: Vocabulary
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """``share`` or ``spend``, ``gain``, ``se``, the band's ``lower``, ``upper``, ``random``."""
+        return self._frame.copy()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the curve on matplotlib axes, and return them."""
+        return plots.plot_gain_curve(
+            self._frame,
+            xlabel="Spending a head" if self._money else f'Share assigned "{self._words.act}"',
+            ylabel=sentence_case(self._words.gain),
+            level=numbers.level(self.alpha),
+            ax=ax,
+        )
+
+    @property
+    def _money(self) -> bool:
+        return "spend" in self._frame
+
+    def _layout(self) -> Layout:
+        write, shown = Precision.of(self._frame["se"], 2), self._frame.iloc[2::2]
+        levels, over = shown.iloc[:, 0].tolist(), "spending" if self._money else "share"
+        texts = numbers.column(levels) if self._money else [f"{100 * x:.3g}%" for x in levels]
+        rows = [
+            [text, write(row.gain), write.interval(row.lower, row.upper), write(row.random)]
+            for text, row in zip(texts, shown.itertuples(), strict=True)
+        ]
+        header = [over.title(), "Gain", f"{numbers.level(self.alpha)} uniform band", "At random"]
+        return Layout(
+            title=f'Gain over "{self._words.nobody}" by {over}: {self._words.gain}',
+            panels=[Panel(header=header, rows=rows)],
+            notes=[
+                f"Averaged over {'budgets' if self._money else 'shares'}, targeting adds "
+                f"{write(self.area)} to choosing at random (std. err. {write(self.area_se)}). The "
+                f"null that it adds nothing has p-value {numbers.pvalue(self.pvalue)}. Each row is "
+                "ranked by a fit that did not see it."
+            ],
         )

@@ -13,11 +13,11 @@ from surrpolicy.core.rows import Array, Block, Rows
 from surrpolicy.errors import check_alpha
 from surrpolicy.evaluation.actions import Actions
 from surrpolicy.evaluation.evaluation import Candidate
-from surrpolicy.results.bands import Band, DecisionMap
+from surrpolicy.results.bands import Band, DecisionMap, GainCurve
 from surrpolicy.results.base import UnavailableError
 from surrpolicy.results.describe import Profile
 from surrpolicy.results.evaluated import RuleResults
-from surrpolicy.results.gain_curve import GainCurve, Over
+from surrpolicy.results.gain_curve import Over, gain_curve_of
 from surrpolicy.results.given import Given, distance
 from surrpolicy.results.learning import Learning
 from surrpolicy.results.leaves import Leaves
@@ -124,7 +124,7 @@ class PolicyResults(RuleResults):
         >>> list(curve.frame.columns)
         ['share', 'gain', 'se', 'lower', 'upper', 'random']
         """
-        return GainCurve.of(self._record, self._learning, alpha, over, up_to)
+        return gain_curve_of(self._record, self._learning, alpha, over, up_to)
 
     def leaves(self, alpha: float = 0.05) -> Leaves:
         """A tree's leaves, with effects and intervals that allow for their having been chosen.
