@@ -9,6 +9,7 @@ import numpy as np
 
 from surrpolicy.core.rows import Array, Block, Rows, Sums, weights
 from surrpolicy.data.variables import Variable
+from surrpolicy.errors import listing
 from surrpolicy.evaluation.actions import acts
 from surrpolicy.evaluation.plan import Plan, Refits
 from surrpolicy.report import numbers
@@ -38,8 +39,9 @@ class Threshold:
     def describe(self, labels: tuple[Any, ...]) -> str:
         """The threshold, and what estimates the effects."""
         names = ", ".join(variable.name for variable in self.variables) or "no covariate"
+        best = f"the best of {listing(labels[1:], 20)}" if len(labels) > 2 else repr(labels[1])
         return (
-            f"Choose {labels[1]!r} if the estimated gain is at least "
+            f"Choose {best} if the estimated gain is at least "
             f"{numbers.number(self.price) if self.price else 0}, and otherwise {labels[0]!r}.\n"
             f"The estimate: {self.effects.describe(labels)}.\nIt reads {names}."
         )

@@ -19,6 +19,7 @@ from surrpolicy.rules.learner import Rule
 from surrpolicy.rules.saved import boosted, priced, sieve, stack, tree
 from surrpolicy.rules.saved.checks import are, is_number, require
 from surrpolicy.rules.sieve.rule import SieveRule
+from surrpolicy.rules.stack.arms import BoostedArms
 from surrpolicy.rules.stack.rule import BoostedTrees, Stack
 from surrpolicy.rules.tree.rule import LeafEffects, TreeRule
 
@@ -129,9 +130,11 @@ def _write_function(function: Rule) -> dict[str, Any]:
             return sieve.write(function)
         case TreeRule():
             return tree.write(function)
-        case PricedRule(effects=SieveRule() | LeafEffects() | BoostedTrees() | Stack()):
+        case PricedRule(
+            effects=SieveRule() | LeafEffects() | BoostedTrees() | BoostedArms() | Stack()
+        ):
             return priced.write(function)
-        case Threshold(effects=BoostedTrees() as effects, price=price):
+        case Threshold(effects=BoostedTrees() | BoostedArms() as effects, price=price):
             return boosted.write(effects) | {"price": price}
         case Threshold(effects=Stack() as effects, price=price):
             return stack.write(effects) | {"price": price}

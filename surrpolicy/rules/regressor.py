@@ -1,13 +1,19 @@
 """A user's scikit-learn regressor of the gains, as a kind of rule."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from surrpolicy.core.rows import Array
 from surrpolicy.data.study import Study
 from surrpolicy.errors import PolicyError
 from surrpolicy.nuisance.estimators import check_estimator, fit_estimator, is_classifier
 from surrpolicy.rules.learner import Fit, Task
 from surrpolicy.rules.training import TrainingData
+from surrpolicy.scores.scores import leads
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +41,7 @@ class Regressor:
         if not task.variables:
             return _mean_gain(data)
         try:
-            return data.fit(self._fitted(task, data).predict, type(self.estimator).__name__)
+            return data.fit(self._predictor(task, data), type(self.estimator).__name__)
         except PolicyError:
             # The first refits of a sequence have a tenth of the rows, which may be too few for the
             # estimator's folds or neighbours. Any decision is valid there.
@@ -43,12 +49,17 @@ class Regressor:
                 raise
             return _mean_gain(data)
 
-    def _fitted(self, task: Task, data: TrainingData) -> Any:
+    def _predictor(self, task: Task, data: TrainingData) -> Callable[[Any], Any]:
+        if data.gains.ndim == 1:
+            return self._fitted(task, data, data.gains).predict
+        return partial(_over_control, [self._fitted(task, data, x) for x in leads(data.gains)])
+
+    def _fitted(self, task: Task, data: TrainingData, target: Array) -> Any:
         model = fit_estimator(
             "rule",
             self.estimator,
             data.covariates,
-            data.gains,
+            target,
             seed=task.seed,
             weight=data.weights if "weight" in task.rows.sample else None,
             groups=data.clusters,
@@ -58,6 +69,11 @@ class Regressor:
         except ValueError as error:
             raise PolicyError(f"rule could not predict: {error}") from error
         return model
+
+
+def _over_control(models: Sequence[Any], table: Any) -> Array:
+    control, *others = (np.ravel(model.predict(table)) for model in models)
+    return np.column_stack([other - control for other in others])
 
 
 def _mean_gain(data: TrainingData) -> Fit:

@@ -31,6 +31,7 @@ class TrainingData:
         The policy covariates, with a dummy for every level of a category.
     gains : ndarray
         What acting adds to each row's payoff: for `policy`, a noisy, unbiased score of its effect.
+        With several arms it has a column for each but the control.
     weights : ndarray
         Sampling weights, which are all 1 if none were given.
     clusters : ndarray or None
@@ -53,7 +54,8 @@ class TrainingData:
         block = bounded_sample(task.rows, MOST_ROWS)
         self._task = task
         self.covariates = _table(task.variables, block)
-        self.gains, self.weights = gain(block).copy(), weights(block)
+        self.gains = (gain(block) if len(task.scores.labels) == 2 else gains(block)).copy()
+        self.weights = weights(block)
         self.clusters = block["cluster"].copy() if "cluster" in block else None
 
     def fit(self, predict: Callable[[pd.DataFrame], Any], name: str) -> Fit:
@@ -62,12 +64,13 @@ class TrainingData:
         Parameters
         ----------
         predict : callable
-            From a table like ``covariates`` to the estimated gain of each row.
+            From a table like ``covariates`` to the estimated ``gains`` of its rows.
         name : str
             What estimates the gains, for the summary.
         """
         task = self._task
-        effects = Predicted(variables=task.variables, predict=predict, name=name)
+        width = len(task.scores.labels) - 1
+        effects = Predicted(variables=task.variables, predict=predict, name=name, width=width)
         notes = [f"Gains estimated by {name}, seed {task.seed}."]
         return EffectFit.of(effects, task, notes + sample_note(len(self.gains), task.rows))
 
@@ -79,15 +82,18 @@ class Predicted:
     variables: Sequence[Variable]
     predict: Callable[[pd.DataFrame], Any]
     name: str
+    width: int = 1
 
     def __call__(self, block: Block) -> Array:
         count = len(block["position"])
         if not count:
-            return np.empty((0, 1))
+            return np.empty((0, self.width))
         effects = np.asarray(self.predict(_table(self.variables, block)), float)
-        if effects.size != count or not np.isfinite(effects).all():
-            raise PolicyError(f"rule= must predict one finite gain a row, but {self.name} did not.")
-        return effects.reshape(count, 1)
+        fits = effects.size == count if self.width == 1 else effects.shape == (count, self.width)
+        if not fits or not np.isfinite(effects).all():
+            wanted = "one finite gain" if self.width == 1 else f"{self.width} finite gains"
+            raise PolicyError(f"rule= must predict {wanted} a row, but {self.name} did not.")
+        return effects.reshape(count, self.width)
 
     def describe(self, labels: tuple[Any, ...]) -> str:
         """What makes the predictions."""
@@ -96,11 +102,6 @@ class Predicted:
 
 def bounded_sample(rows: Rows, most: int) -> Block:
     """All the rows, or about ``most`` of them that depend on their positions alone."""
-    if gains(rows.sample).shape[1] > 1:
-        raise PolicyError(
-            "This kind of rule chooses between two actions, not among several arms. Name one with "
-            "treated=, or use rule='smooth' or 'tree'."
-        )
     return concatenate(rows.sum(partial(_draw, most / rows.n))[0])
 
 

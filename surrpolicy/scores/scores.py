@@ -89,6 +89,12 @@ def gain(block: Block) -> Array:
     return block["gains"][:, 0]
 
 
+def leads(over_control: Array) -> Array:
+    """From ``(n, K - 1)`` gains, each action's ``(K, n)`` lead over the mean of them all."""
+    paid = np.vstack([np.zeros(len(over_control)), over_control.T])
+    return paid - paid.mean(axis=0)
+
+
 def payoffs(block: Block) -> Array:
     """The ``(n, K)`` payoffs."""
     return np.column_stack([baseline(block), baseline(block)[:, None] + gains(block)])

@@ -7,7 +7,8 @@ from surrpolicy.rules.saved import boosted, sieve, tree
 from surrpolicy.rules.saved.checks import MISSING, is_number, require
 from surrpolicy.rules.saved.covariates import write_variable
 from surrpolicy.rules.sieve.rule import SieveRule
-from surrpolicy.rules.stack.rule import BoostedTrees, Part, Stack
+from surrpolicy.rules.stack.arms import Boosting
+from surrpolicy.rules.stack.rule import Part, Stack
 from surrpolicy.rules.tree.rule import LeafEffects
 
 MOST_PARTS = 8
@@ -36,7 +37,7 @@ def write_effects(effects: Rule) -> dict[str, Any]:
     """The keys of a sieve, a tree or boosted trees that estimate effects."""
     if isinstance(effects, SieveRule):
         return sieve.write(effects)
-    if isinstance(effects, BoostedTrees):
+    if isinstance(effects, Boosting):
         return boosted.write(effects)
     assert isinstance(effects, LeafEffects)
     return tree.write(effects)

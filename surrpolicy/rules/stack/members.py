@@ -11,15 +11,16 @@ from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.data.variables import Variable
 from surrpolicy.nuisance.boosting import BoostedByArm
 from surrpolicy.rules.learner import Rule, Task
+from surrpolicy.rules.sieve.arms.fit import smooth_gains_by_arm
 from surrpolicy.rules.sieve.design import Design
 from surrpolicy.rules.sieve.learner import SieveLearner
 from surrpolicy.rules.sieve.objectives import LeastSquares
 from surrpolicy.rules.sieve.rule import SieveRule
 from surrpolicy.rules.sieve.tuning import Expansion, spread_of_gains
+from surrpolicy.rules.stack.arms import Boosting, boost_each
 from surrpolicy.rules.stack.boosting import LEAST_LEAF, Columns, boost
-from surrpolicy.rules.stack.rule import BoostedTrees
 from surrpolicy.rules.tree.learner import Tree
-from surrpolicy.scores.scores import Nuisances, gain, payoffs
+from surrpolicy.scores.scores import Nuisances, gains, payoffs
 
 Member = Callable[[Rows], Rule]
 
@@ -44,10 +45,11 @@ def with_say(task: Task, sample: Block) -> Block:
     return {**sample, SAY: weight / np.maximum(model(sample)[:, 0], variance.min())}
 
 
-def boosted_gains(variables: Sequence[Variable], rows: Rows) -> BoostedTrees:
+def boosted_gains(variables: Sequence[Variable], rows: Rows) -> Boosting:
     """More small trees than the gains are likely to bear. Held-out rows then say how many count."""
     block = rows.sample
-    return boost(variables, block, gain(block), block[SAY], trees=_tree_count(rows), leaves=4)
+    one = partial(boost, variables, block, weight=block[SAY], trees=_tree_count(rows), leaves=4)
+    return boost_each(one, gains(block))
 
 
 def sieve(task: Task) -> Member:
@@ -62,7 +64,7 @@ def tree(task: Task, rows: Rows) -> Rule:
     return _TREE.learn(replace(task, scores=replace(task.scores, rows=rows), budget=None)).effects
 
 
-def outcome_difference(task: Task, rows: Rows) -> BoostedTrees:
+def outcome_difference(task: Task, rows: Rows) -> Boosting:
     """Boosted outcome models on every covariate, and their difference on the policy covariates.
 
     They are fitted afresh, since each cross-fitted prediction knows the outcomes of other folds.
@@ -70,17 +72,19 @@ def outcome_difference(task: Task, rows: Rows) -> BoostedTrees:
     block, count = rows.sample, _tree_count(rows)
     arm, weight = Nuisances.arms(block).astype(int), weights(block)
     columns = Columns.of(task.scores.study.covariates, block)
-    difference = np.full(rows.n, np.average(gain(block), weights=weight))
-    if columns.sources and np.bincount(arm, minlength=2).min() >= LEAST_LEAF:
+    difference = np.tile([np.average(gain, weights=weight) for gain in gains(block).T], (rows.n, 1))
+    arms = len(task.scores.labels)
+    if columns.sources and np.bincount(arm, minlength=arms).min() >= LEAST_LEAF:
         table, outcome = columns(block), _net_outcomes(block, arm)
-        scale, fitted = outcome.std() or 1.0, np.full((rows.n, 2), outcome.mean())
+        scale, fitted = outcome.std() or 1.0, np.full((rows.n, arms), outcome.mean())
         # In one long round, the pooled trees would memorise part of what the arms differ by.
         for _ in range(_ROUNDS):
             left = (outcome - fitted[np.arange(rows.n), arm]) / scale
             model = BoostedByArm.fit(table, arm, left, block.get("weight"), trees=count // _ROUNDS)
             fitted += scale * model.predict(table)
-        difference = fitted[:, 1] - fitted[:, 0]
-    return boost(task.variables, block, difference, weight, trees=count // 2, leaves=8)
+        difference = fitted[:, 1:] - fitted[:, :1]
+    one = partial(boost, task.variables, block, weight=weight, trees=count // 2, leaves=8)
+    return boost_each(one, difference)
 
 
 def _tree_count(rows: Rows) -> int:
@@ -96,6 +100,8 @@ def _net_outcomes(block: Block, arm: Array) -> Array:
 
 @single_threaded_blas
 def _smooth_gains(design: Design, rows: Rows) -> SieveRule:
+    if gains(rows.sample).shape[1] > 1:
+        return smooth_gains_by_arm(design, rows)
     rows, roughness = design.on(rows), design.roughness()
     objective = LeastSquares(spread=spread_of_gains(rows.sample, roughness))
     coef = np.zeros(len(design.whitening))

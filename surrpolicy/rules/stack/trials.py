@@ -6,8 +6,9 @@ import numpy as np
 
 from surrpolicy.core.rows import Array, Block, concatenate, take
 from surrpolicy.rules.learner import Rule
+from surrpolicy.rules.stack.arms import Boosting, as_one_gain
 from surrpolicy.rules.stack.members import SAY, Member
-from surrpolicy.rules.stack.rule import BoostedTrees, Part, Stack
+from surrpolicy.rules.stack.rule import Part, Stack
 from surrpolicy.rules.stack.shares import by_least_squares, by_likelihood
 from surrpolicy.rules.training import as_rows
 
@@ -44,7 +45,7 @@ class Trials:
         for name, share in zip(names, shares.tolist(), strict=True):
             if share:
                 fit = given.get(name) or self._fitted(training_set, name)
-                if name == BOOSTING and isinstance(fit, BoostedTrees):
+                if name == BOOSTING and isinstance(fit, Boosting):
                     fit = fit.averaged(_counts(fit), stops)
                 parts.append(Part(name=name, share=share, effects=fit))
         return Stack(parts)
@@ -71,13 +72,15 @@ class Trials:
             trial = {key: block[key] for key in ("gains", "cluster", SAY) if key in block}
             for name in self._members:
                 fit = self._fitted(training_set, name)
-                if name == BOOSTING and isinstance(fit, BoostedTrees):
+                if name == BOOSTING and isinstance(fit, Boosting):
                     trial[name] = fit.stages(block, _counts(fit))
                 else:
                     trial[name] = fit(block)
+            if block["gains"].shape[1] > 1:
+                trial = as_one_gain(trial, block.get("cluster", block["position"]), [SAY])
             self._trials[training_set, s] = trial
         return self._trials[training_set, s]
 
 
-def _counts(trees: BoostedTrees) -> list[int]:
+def _counts(trees: Boosting) -> list[int]:
     return np.ceil(_STOPS * len(trees.trees)).astype(int).tolist()

@@ -27,6 +27,7 @@ from surrpolicy.rules.sieve.rule import SieveRule
 from surrpolicy.rules.sieve.smoothing import Roughness
 from surrpolicy.rules.sieve.terms import Sieve
 from surrpolicy.rules.sieve.tuning import bolder, spread_of_gains
+from surrpolicy.scores.scores import gains
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -92,6 +93,18 @@ class ArmsFit(SieveFit):
         expansion = solve.expansion(rows, objective, at, roughness)
         coef = solve.step_from(rows, objective, [expansion], plan)
         return _functions(self.design, self.contrasts, coef)
+
+
+def smooth_gains_by_arm(design: Design, rows: Rows) -> SieveRule:
+    """Tuned least squares of the gains, without a covariance."""
+    rows, roughness = design.on(rows), design.roughness()
+    contrasts = contrasts_of(gains(rows.sample).shape[1] + 1)
+    objective = Regression(spread=spread_of_gains(rows.sample, roughness), contrasts=contrasts)
+    coef = np.zeros((len(design.whitening), contrasts.width))
+    for _ in range(2):
+        expansion = solve.expansion(rows, objective, coef, roughness)
+        coef = expansion.solve(expansion.linear)
+    return SieveRule(sieve=design.sieve, coef=design.whitening @ coef @ contrasts.over_control.T)
 
 
 def _minimum(task: Task, rows: Rows, design: Design, objective: Objective) -> Minimum:
