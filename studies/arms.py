@@ -19,7 +19,7 @@ from surrpolicy import policy
 
 FORMULA, ROWS = "y ~ a | x1 + x2", 1000
 UNEVEN = {3: [0.6, 0.25, 0.15], 5: [0.4, 0.25, 0.15, 0.1, 0.1]}
-TRUTHS = "none", "two tied", "one best", "crossing"
+TRUTHS = "crossing", "none", "two tied", "one best"
 GRID = pd.DataFrame(product((np.arange(40) + 0.5) / 40, repeat=2), columns=["x1", "x2"])
 POINTS = pd.DataFrame(product([0.1, 0.3, 0.5, 0.7, 0.9], [0.25, 0.75]), columns=["x1", "x2"])
 
