@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from pages import write_table
+from scipy.special import softmax
 
 from surrpolicy import policy
 
@@ -44,12 +45,17 @@ def draw(truth: str, arms: int, even: bool, n: int, rng: np.random.Generator) ->
         log_odds += np.log(UNEVEN[arms]) + np.outer(x2 - 0.5, np.linspace(0, 1.5, arms))
     arm = (log_odds + rng.gumbel(size=(n, arms))).argmax(axis=1)
     y = 2 * x2 + np.sin(3 * x1) + effects(truth, arms, x1)[np.arange(n), arm] + rng.normal(size=n)
-    return pd.DataFrame({"x1": x1, "x2": x2, "a": arm, "y": y})
+    chances = {f"p{j}": chance for j, chance in enumerate(softmax(log_odds, axis=1).T)}
+    return pd.DataFrame({"x1": x1, "x2": x2, "a": arm, "y": y, **chances})
 
 
 def replicate(truth: str, arms: int, even: bool, seed: int) -> dict[str, float]:
     data = draw(truth, arms, even, ROWS, np.random.default_rng([arms, even, seed]))
-    results = policy(FORMULA, data, control=0, propensity=1 / arms if even else None).fit(seed=seed)
+    known = 1 / arms if even else {arm: f"p{arm}" for arm in range(arms)}
+    estimated = not even and truth in ("crossing", "none")
+    results = policy(FORMULA, data, control=0, propensity=None if estimated else known).fit(
+        seed=seed
+    )
     true = effects(truth, arms, GRID["x1"].to_numpy())
     learned, best = true[np.arange(len(GRID)), results.decide(GRID)].mean(), true.max(axis=1).mean()
     single = true.mean(axis=0).max()

@@ -105,6 +105,21 @@ def test_every_kind_of_rule_learns_and_saves(rule, tmp_path):
         assert model(new).evaluate(loaded).shares.min() > 0.1
 
 
+def test_the_stack_finds_regions_that_no_small_tree_can_draw(tmp_path):
+    """The visit pays in two opposite corners, where the outcomes also fall."""
+    data = trial(1200)
+    corner = (data["x1"] - 0.5) * (data["x2"] - 0.3) > 0
+    corner &= (data["x1"] < 0.3) | (data["x1"] > 0.8)
+    means = np.where(corner.to_numpy()[:, None], [-3, -3, -2], [1, 1.4, 1])
+    noise = np.random.default_rng(1).normal(size=1200)
+    data["y"] = means[np.arange(1200), data["arm"].map(ARMS.index).to_numpy(int)] + noise
+    results = model(data, "y ~ arm | x1 + x2 + z", propensity=1 / 3, rule="best").fit()
+    assert (results.decide() == np.where(corner, "visit", "letter")).mean() > 0.97
+    assert "pooled regions" in str(results.rule)
+    results.rule.save(tmp_path / "rule.json")
+    assert load_rule(tmp_path / "rule.json").predict(data).equals(results.predict())
+
+
 def test_cost_sensitive_names_its_actions_after_the_costs():
     noise = np.random.default_rng(0).normal(size=(len(DATA), 3))
     data = DATA.assign(**dict(zip(ARMS, (noise - effects(DATA)).T, strict=True)))

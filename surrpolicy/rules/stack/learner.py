@@ -22,6 +22,7 @@ from surrpolicy.rules.training import as_rows, bounded_sample, sample_note
 MOST_ROWS = 100_000
 _FOLDS = 5
 _SIEVE, _TREE, _OUTCOMES = "smooth sieve", "tree", "outcome models' difference"
+_REGIONS = "pooled regions"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -68,6 +69,8 @@ class Best:
             too_large.append(_TREE)
         if task.scores.nuisances is not None:
             chosen[_OUTCOMES] = partial(members.outcome_difference, task)
+            if len(task.scores.labels) > 2:
+                chosen[_REGIONS] = partial(members.pooled_regions, task)
         stack = _cross_validated(task, chosen, sample, whole)
         notes = [f"Stacked by held-out error: {stack.describe(())}; seed {task.seed}."]
         if unused := [name for name in chosen if all(name != part.name for part in stack.parts)]:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from surrpolicy.core.rows import Array, Block, Rows, weights
+from surrpolicy.core.streams import stream
 from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.data.variables import Variable
 from surrpolicy.nuisance.boosting import BoostedByArm
@@ -19,6 +20,7 @@ from surrpolicy.rules.sieve.rule import SieveRule
 from surrpolicy.rules.sieve.tuning import Expansion, spread_of_gains
 from surrpolicy.rules.stack.arms import Boosting, boost_each
 from surrpolicy.rules.stack.boosting import LEAST_LEAF, Columns, boost
+from surrpolicy.rules.stack.regions import regions
 from surrpolicy.rules.tree.learner import Tree
 from surrpolicy.scores.scores import Nuisances, gains, payoffs
 
@@ -85,6 +87,13 @@ def outcome_difference(task: Task, rows: Rows) -> Boosting:
         difference = fitted[:, 1:] - fitted[:, :1]
     one = partial(boost, task.variables, block, weight=weight, trees=count // 2, leaves=8)
     return boost_each(one, difference)
+
+
+def pooled_regions(task: Task, rows: Rows) -> Boosting:
+    """The mean gains in regions where the arms' outcomes and shares are alike."""
+    block = rows.sample
+    outcome = _net_outcomes(block, Nuisances.arms(block))
+    return regions(Columns.of(task.variables, block), block, outcome, stream(task.seed, "regions"))
 
 
 def _tree_count(rows: Rows) -> int:

@@ -1,5 +1,7 @@
 """What share each estimate gets, from its predictions of gains that it did not learn from."""
 
+from typing import Any
+
 import numpy as np
 
 from surrpolicy.core.rows import Array, Block, by_unit
@@ -45,6 +47,6 @@ def _best_mixture(errors: Array) -> Array:
     """With a last row of ones, nonnegative least squares is in proportion to the best shares."""
     from scipy.optimize import nnls
 
-    root = np.linalg.qr(errors / np.linalg.norm(errors), "r")
+    root: Any = np.linalg.qr(errors / np.linalg.norm(errors), "r")
     shares = nnls(np.vstack([root, np.ones(root.shape[1])]), np.eye(len(root) + 1)[-1])[0]
     return shares / shares.sum()
