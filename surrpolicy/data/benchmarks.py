@@ -74,8 +74,8 @@ class Benchmarks:
             return rows, Benchmark(name=f"random ({shares})", chances=chances)
         if arm_benchmarks.is_best_arm(given):
             raise PolicyError(
-                "The best arm is picked on these rows, so it can only be a benchmark. For one "
-                "arm's value, give always(label)."
+                "The best arm is picked on these rows, so only test_against() and "
+                "value_ci(relative_to=) can take it. Name one arm with always(label)."
             )
         if isinstance(given, str) and (word := given.strip().casefold()) in self.named:
             name, chance = self.named[word]

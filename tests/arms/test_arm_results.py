@@ -62,7 +62,7 @@ def test_the_best_arm_is_beaten_only_if_each_is():
     interval = results.value_ci(relative_to="best arm")
     assert interval.upper > min(results.value_ci(relative_to=always(arm)).upper for arm in ARMS)
     assert interval.test(interval.upper).pvalue == pytest.approx(0.05)
-    with pytest.raises(PolicyError, match="only be a benchmark"):
+    with pytest.raises(PolicyError, match="picked on these rows"):
         results.value_ci(rule="best arm")
 
 
