@@ -55,19 +55,17 @@ def case(package: str, n: int) -> tuple[float, float]:
 def main(sizes: list[int]) -> None:
     # pip compiles what it installs, the peers among them, but not a checkout.
     compileall.compile_dir(Path(__file__).parents[1] / "surrpolicy", quiet=1)
-    print("| Rows | surrpolicy | DoubleML | EconML | Faster by | Memory against the leaner |")
-    print("|---|---|---|---|---|---|")
+    print(f"| Rows | {' | '.join(JOBS)} | Default faster by | k=3 faster by | Default's memory |")
+    print("|--:" * 8 + "|")
     for n in sizes:
-        (time_taken, memory), *peers = results = [case(package, n) for package in JOBS]
+        default, fixed, *peers = results = [case(package, n) for package in JOBS]
         cells = [f"{seconds:.3g} s, {peak:,.0f} MB" for seconds, peak in results]
-        ratios = ", ".join(f"{seconds / time_taken:.0f}x" for seconds, _ in peers)
+        cells += [
+            ", ".join(f"{seconds / ours:.1f}x" for seconds, _ in peers)
+            for ours, _ in (default, fixed)
+        ]
         leaner = min(peak for _, peak in peers)
-        print(f"| {n:,} | {' | '.join(cells)} | {ratios} | {memory / leaner:.2f} |", flush=True)
-    seconds, peak = case("surrpolicy", 10 * n)
-    print(
-        f"\n{10 * n:,} rows: {seconds:.3g} s ({seconds / time_taken:.1f}x), {peak:,.0f} MB "
-        f"({peak / memory:.1f}x)"
-    )
+        print(f"| {n:,} | {' | '.join(cells)} | {default[1] / leaner:.2f} |", flush=True)
     extra = sorted(float(in_own_process("-c", IMPORT)) for _ in range(5))[2]
     print(f"import surrpolicy after pandas: {extra:.3f} s")
 

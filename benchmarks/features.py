@@ -33,7 +33,7 @@ def cases(data: pd.DataFrame) -> dict[str, Callable[[], Any]]:
     def fit(formula: str = FORMULA, model: Any = policy, **options: Any) -> Any:
         return model(formula, data, **options).fit()
 
-    results, tuned = fit(), fit(k="auto")
+    results, fixed = fit(), fit(k=3)
     payoff = {(1, 1): "w", (1, 0): -2, (0, 1): 0, (0, 0): 0}
     return {
         "fit": fit,
@@ -45,8 +45,8 @@ def cases(data: pd.DataFrame) -> dict[str, Callable[[], Any]]:
         "fit, clusters of 20": partial(fit, cluster="school"),
         "fit, weights": partial(fit, weights="w"),
         "fit, binding budget": partial(fit, budget=0.2),
-        'fit, `k="auto"`': partial(fit, k="auto"),
-        '`summary`, `k="auto"`': lambda: tuned.summary().as_text(),
+        "fit, `k=3`": partial(fit, k=3),
+        "`summary`, `k=3`": lambda: fixed.summary().as_text(),
         "fit, 50 controls": partial(fit, f"{FORMULA} | {' + '.join(CONTROLS)}"),
         "fit, 500-level control (100 at 1,000 rows)": partial(fit, f"{FORMULA} | C(site)"),
         "fit, six policy covariates": partial(fit, f"{FORMULA} + {' + '.join(CONTROLS[:4])}"),

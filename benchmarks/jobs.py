@@ -1,7 +1,7 @@
 """The benchmark's data, and one job in each of three packages.
 
 The job: two covariates, five folds, tuned Lasso and logit nuisances, a 3 x 3 polynomial basis, a
-band on 50 points and an interval for the value.
+band on 50 points and an interval for the value. Our default also tunes its basis and is summarised.
 """
 
 from typing import Any
@@ -27,8 +27,15 @@ def basis(data: pd.DataFrame) -> np.ndarray:
 def run_surrpolicy(data: Any) -> Any:
     from surrpolicy import policy
 
-    results = policy("y ~ a | x1 + x2", data).fit()
+    results = policy("y ~ a | x1 + x2", data, k=3).fit()
     return results.band(at=POINTS), results.value_ci()
+
+
+def run_default(data: Any) -> Any:
+    from surrpolicy import policy
+
+    results = policy("y ~ a | x1 + x2", data).fit()
+    return results.summary().as_text(), results.band(at=POINTS)
 
 
 def run_doubleml(data: pd.DataFrame) -> Any:
@@ -59,4 +66,9 @@ def run_econml(data: pd.DataFrame) -> Any:
     return model.effect_interval(POINTS.to_numpy())
 
 
-JOBS = {"surrpolicy": run_surrpolicy, "DoubleML": run_doubleml, "EconML": run_econml}
+JOBS = {
+    "Default": run_default,
+    "k=3": run_surrpolicy,
+    "DoubleML": run_doubleml,
+    "EconML": run_econml,
+}
