@@ -86,3 +86,11 @@ def test_a_price_lies_midway_between_the_last_in_and_the_first_out():
     effects = np.arange(1.0, 11)[:, None]
     rows = Market(effects=effects, costs=0 * effects, weight=np.ones(10), group=np.zeros(10, int))
     assert rows.prices(limits(1, 1, share=0.3)).item() == pytest.approx(7.5)
+
+
+def test_the_programme_tells_a_lotterys_draws_apart():
+    n, shares = 30_000, [0.2, 0.3, 0.1]
+    effects = [1.0, 1.2, 0.9] + 1e-4 * np.random.default_rng(0).random((n, 3))
+    rows = Market(effects=effects, costs=0 * effects, weight=np.ones(n), group=np.zeros(n, int))
+    places = allocate(rows, limits(3, 1, by_arm=shares)).sum(axis=0)
+    np.testing.assert_allclose(places, n * np.array(shares), rtol=0, atol=2)
