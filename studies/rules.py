@@ -137,7 +137,7 @@ def jump(runs: int = 12) -> Iterator[Row]:
     yield {label: "Standard deviation"} | cells(advantages.std())
 
 
-def null(runs: int = 20) -> Iterator[Row]:
+def null(runs: int = 6) -> Iterator[Row]:
     """Each design is drawn ``runs`` times, or for the quicker kinds some multiple of that."""
     for name, multiple in (("A regressor that memorises", 3), ("Boosted", 2), ("Best", 1)):
         rejects, covers = [], []
