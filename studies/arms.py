@@ -114,17 +114,15 @@ def regret(replications: int) -> None:
 
 
 def speed(replications: int) -> None:
-    """The faster of two runs on one thread, with the propensities estimated."""
-    rows = []
+    """One thread, with the propensities estimated. A small fit first loads the libraries."""
+    rows, rng = [], np.random.default_rng(0)
+    policy(FORMULA, draw("crossing", 3, False, ROWS, rng), control=0).fit().summary()
     for arms in (2, 5):
-        data, runs = draw("crossing", arms, True, 1_000_000, np.random.default_rng(0)), []
-        for _ in range(2):
-            start = time.process_time()
-            results = policy(FORMULA, data, control=0).fit(n_jobs=1)
-            fitted = time.process_time()
-            results.summary().as_text()
-            runs.append([fitted - start, time.process_time() - start])
-        fit, both = np.min(runs, axis=0)
+        data, start = draw("crossing", arms, True, 1_000_000, rng), time.process_time()
+        results = policy(FORMULA, data, control=0).fit(n_jobs=1)
+        fit = time.process_time() - start
+        results.summary().as_text()
+        both = time.process_time() - start
         rows.append({"Arms": str(arms), "Fit": f"{fit:.1f}", "Fit and summary": f"{both:.1f}"})
     write_table("arms.md", "speed", rows)
 
