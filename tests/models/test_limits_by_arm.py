@@ -137,7 +137,7 @@ def test_the_curve_tracks_the_linear_programme(over):
         assert gain == pytest.approx((best * gains).sum() / n, abs=4 * se)
         assert se < 0.025
         chances = (best * use).sum(axis=0) / use.sum(axis=0)
-        assert random == pytest.approx(gains.mean(axis=0) @ chances, abs=0.06)
+        assert random == pytest.approx(gains.mean(axis=0) @ chances, abs=4 * se)
 
 
 def test_a_free_arm_gains_before_any_money_is_spent():
