@@ -115,6 +115,9 @@ class _Regression:
         size = _sums_of_squares(apart) + 1e-100
         pull, leverage = (by_unit(self._units, (apart * x).T) for x in (self.residual, apart))
         leverage = leverage / size
+        if self.target == ASSIGNMENT:
+            # Some cut always splits a few clusters' arms neatly, and would leave no noise at all.
+            return np.maximum(_sums_of_squares(pull.T) / size, self.variance)
         # Each unit's part of the score, had the column been fitted without it.
         left_out = (pull - leverage * pull.sum(axis=0)) / np.maximum(1 - leverage, _ROUNDING)
         return np.maximum(_sums_of_squares(left_out.T) / size, self.variance)
