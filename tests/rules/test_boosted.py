@@ -41,6 +41,15 @@ def test_it_spends_its_weighted_budget_and_gains(res):
     assert pickle.loads(pickle.dumps(res)).value_ci().lower == res.value_ci().lower
 
 
+def test_the_upper_limit_allows_for_the_value_in_sample():
+    frame = people(200, noise=1).assign(y=lambda f: f.y - f.a * f.tau)
+    res = policy(FORMULA, frame, rule="boosted").fit()
+    in_sample = (res.decide() * (res.scores.psi1 - res.scores.psi0)).mean()
+    value = res.value_ci(relative_to="nobody")
+    assert value.estimate == pytest.approx(in_sample)
+    assert value.lower < 0 < value.upper
+
+
 def test_the_trees_predict_what_scikit_learns_do():
     frame = people().assign(age=lambda f: f.age.round(), earn=lambda f: (f.earn / 500).round())
     task = policy(FORMULA, frame, rule="boosted").fit()._learning.task

@@ -31,6 +31,8 @@ class StackFit(EffectFit):
 
     members: Mapping[str, Member]
     sample: Block
+    # A nearly constant rule's held-out value runs low, so its upper limit needs the in-sample one.
+    interpolates: bool = False
 
     def effects_by_set(self, learner: Learner, task: Task, plan: Plan) -> Callable[[int], Rule]:
         """The plan's own training sets serve as one another's folds."""
