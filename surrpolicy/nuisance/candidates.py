@@ -19,6 +19,7 @@ Candidate = tuple[Term, ...]
 
 _SHORTLIST = 30
 _LONG_TAIL = 1.2
+_LEAST_SIDE = 0.02
 _MOST_FOR_ALL_TRIPLES = 25
 
 
@@ -114,6 +115,9 @@ class Cuts:
         usable = (variance > 1e-9) & np.array(
             [(values[1:] > line.low) & (values[:-1] < line.high), inner]
         )
+        if line.mix:
+            # Some direction always cuts off a corner of outliers, whose level no fold can learn.
+            usable &= np.minimum(below, 1 - below) > _LEAST_SIDE
         self._precision = (
             np.where(usable, count.sum() / np.maximum(variance, 1e-9), 0) / count.sum()
         )

@@ -98,7 +98,8 @@ class RuleResults:
         Examples
         --------
         >>> from surrpolicy import datasets, policy
-        >>> res = policy("y ~ a | edu + earn", datasets.job_training(), cost=774, spend=200).fit()
+        >>> df = datasets.job_training()
+        >>> res = policy("y ~ a | edu + earn", df, cost=774, spend=200, lottery=True).fit()
         >>> round(res.spent)
         200
         """

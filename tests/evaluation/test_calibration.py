@@ -136,7 +136,7 @@ def test_a_band_with_rare_events_needs_its_floor(monkeypatch, scale):
 
 def test_coefficients_in_thin_tails_need_the_leverage_correction(monkeypatch):
     assert not any(map(too_often, band_errors(100, 250, k=4, covariates="skewed")))
-    monkeypatch.setattr(estimate, "_inflate", lambda block, reach, first, second: first)
+    monkeypatch.setattr(estimate, "inflate", lambda block, reach, first, second: first)
     assert too_often(band_errors(100, 250, k=4, covariates="skewed")[1])
 
 
