@@ -64,13 +64,15 @@ class Evaluation:
         mixes = partial(_learned_mixes, plan, rule, rivals, benchmark)
         in_sample, held_out, doubt, *others = measure(self.rows, self.noise, mixes)
         # Half the squared difference between two versions of a decision is its variance.
-        held_out = held_out.widened(doubt.se / sqrt(2))
+        # With no in-sample limit beside it, the held-out error must also hold the long tail
+        # that a rule made of noise gives it, which takes twice the standard deviation.
+        flattered = rule.actions is not rule.in_round(0) or rule.plan is None
+        held_out = held_out.widened(doubt.se / sqrt(2) if flattered else doubt.se * sqrt(2))
         better = list(map(partial(self._with_unspent, rule), rivals, others))
         if not rivals:
             # The rule learned from one more slice than those held out, which may still tell.
             lesson = _LEARNING_LEFT * max(-doubt.centre, 0) if rule.plan else 0.0
             better = [replace(held_out, centre=held_out.centre + lesson)]
-        flattered = rule.actions is not rule.in_round(0) or rule.plan is None
         plug_in = in_sample if flattered else held_out
         return Value(
             plug_in=plug_in,

@@ -40,7 +40,11 @@ def test_the_value_is_held_out_with_a_widened_error(fits):
     gain, act = res.scores.psi1 - res.scores.psi0, res.held_out_treated
     value, test = res.value_ci(relative_to="everyone"), res.test_against("everyone")
     assert value.estimate == value.held_out == pytest.approx((gain * (act - 1)).mean())
-    assert 1.05 < value.se / (gain * (act - 1)).sem(ddof=0) < 1.5
+    rows, own = res._own
+    credit = own.plan.credit[own.plan.slice_of(rows.sample), 1]
+    doubt = gain * np.sqrt(credit) * (own.in_round(1)(rows.sample)[:, 0] - act)
+    variance = (gain * (act - 1)).var(ddof=0) + 2 * doubt.var(ddof=0)
+    assert value.se == pytest.approx(np.sqrt(variance / 60))
     assert test.pvalue >= norm.sf(value.estimate / value.se) - 1e-12
     assert list(test.pvalues.columns) == ["calibrated"]
     assert (gain * (res.decide() - 1)).mean() > value.upper
