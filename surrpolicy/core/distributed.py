@@ -47,7 +47,7 @@ def compute(parts: Sequence[Any]) -> list[Any]:
     """The values of delayed objects, with a progress bar if they take long."""
     import dask
     from dask.base import get_scheduler
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
     from tqdm.dask import TqdmCallback
 
     bar = {"desc": "Pass over the data", "delay": _SECONDS_BEFORE_PROGRESS, "leave": False}

@@ -106,7 +106,7 @@ class Learner(Protocol):
 
 def refit_each(plan: Plan, learn: Callable[[int], Rule]) -> Refits:
     """Learn from each training set in turn, with a progress bar if that takes long."""
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
     style = {"desc": "Refitting for held-out decisions", "unit": "fit", "leave": False}
     numbers = tqdm(range(len(plan.holds)), delay=_SECONDS_BEFORE_PROGRESS, **style)
