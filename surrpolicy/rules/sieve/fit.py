@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from surrpolicy.core.losses import Surrogate
-from surrpolicy.core.newton import NEAR, Solution, invert, minimise
+from surrpolicy.core.newton import NEAR, Solution, minimise
 from surrpolicy.core.rows import Array, Rows
 from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.evaluation.plan import Plan, Refits
@@ -19,7 +19,7 @@ from surrpolicy.rules.sieve.estimate import Estimate
 from surrpolicy.rules.sieve.objectives import Contrast, LeastSquares
 from surrpolicy.rules.sieve.rule import SieveRule
 from surrpolicy.rules.sieve.smoothing import Roughness
-from surrpolicy.rules.sieve.tuning import Expansion, bolder, spread_of_gains
+from surrpolicy.rules.sieve.tuning import Expansion, bolder, smoothing_error, spread_of_gains
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -132,10 +132,7 @@ def _minimum(task: Task, rows: Rows, design: Design, objective: Contrast | Least
         light = bolder(penalty, roughness.fixed_penalty(second.hessian[0, 0]))
         bold = solution.under(light)
         estimate = Estimate.of(rows, objective, bold).with_floor(rows, objective, bold, task.noise)
-        # What the light penalty may hide, and all that the tuned one takes beyond it.
-        inverse, shrinkage = invert(bold.hessian), solution.coef - bold.coef
-        hidden = second.dispersion * inverse @ light @ inverse
-        estimate = estimate.widened(hidden + np.outer(shrinkage, shrinkage))
+        estimate = estimate.widened(smoothing_error(solution, bold, light, second.dispersion))
     if isinstance(objective, Contrast) and objective.price:
         repricing = Repricing.of(rows, objective, bold)
         estimate = estimate.widened(repricing.excess(estimate.covariance, rows, bold.coef))

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from surrpolicy.core.basis import weighted_gram
-from surrpolicy.core.newton import Objective, invert
+from surrpolicy.core.newton import Objective, Solution, invert
 from surrpolicy.core.rows import Array, Block, Rows, Sums, by_unit, weights
 from surrpolicy.rules.sieve.smoothing import Roughness, Smoother
 from surrpolicy.scores.scores import gains
@@ -86,6 +86,13 @@ def bolder(tuned: Array, fixed: Array) -> Array:
     penalty, own, other = np.zeros_like(tuned), tuned[1:, 1:], fixed[1:, 1:]  # The level is free.
     penalty[1:, 1:] = other @ np.linalg.lstsq(own + other, own, rcond=None)[0]
     return (penalty + penalty.T) / 2
+
+
+def smoothing_error(tuned: Solution, bold: Solution, light: Array, dispersion: float) -> Array:
+    """What the ``light`` penalty may hide in ``bold``, and all that tuning takes beyond it."""
+    inverse, shrinkage = invert(bold.hessian), tuned.coef - bold.coef
+    hidden = dispersion * inverse @ light @ inverse
+    return hidden + np.outer(shrinkage, shrinkage)
 
 
 def _sums(objective: Objective, coef: Array, block: Block) -> Sums:

@@ -7,7 +7,6 @@ import numpy as np
 
 from surrpolicy.core.basis import quadratic_forms
 from surrpolicy.core.losses import Surrogate
-from surrpolicy.core.newton import invert
 from surrpolicy.core.rows import Array, Block, Rows
 from surrpolicy.core.threads import single_threaded_blas
 from surrpolicy.evaluation.plan import Plan, Refits
@@ -26,7 +25,7 @@ from surrpolicy.rules.sieve.fit import Minimum, SieveFit
 from surrpolicy.rules.sieve.rule import SieveRule
 from surrpolicy.rules.sieve.smoothing import Roughness
 from surrpolicy.rules.sieve.terms import Sieve
-from surrpolicy.rules.sieve.tuning import bolder, spread_of_gains
+from surrpolicy.rules.sieve.tuning import bolder, smoothing_error, spread_of_gains
 from surrpolicy.scores.scores import gains
 
 
@@ -126,10 +125,7 @@ def _minimum(task: Task, rows: Rows, design: Design, objective: Objective) -> Mi
     light = np.kron(each, bolder(penalty, roughness.fixed_penalty(second.hessian[0, 0])))
     bold = solution.under(light)
     estimate = sandwich(rows, objective, bold, task.noise)
-    # What the light penalty may hide, and all that the tuned one takes beyond it.
-    inverse, shrinkage = invert(bold.hessian), solution.coef - bold.coef
-    hidden = second.dispersion * inverse @ light @ inverse
-    estimate = estimate.widened(hidden + np.outer(shrinkage, shrinkage))
+    estimate = estimate.widened(smoothing_error(solution, bold, light, second.dispersion))
     return Minimum(
         rows=rows,
         objective=objective,
